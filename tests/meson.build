@@ -1,0 +1,1 @@
+# One folder per layer, each a test suite.

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * hugeslab-dpdk: a heap in EAL memory, which devices and secondary processes can reach.
+ *
+ * Calls that take a struct hsl_error are control-plane work and take locks, as do those that make
+ * mempools. The rest are lock-free and run on any thread. Calls shaped like DPDK's set rte_errno.
+ */
+#ifndef HUGESLAB_DPDK_H
+#define HUGESLAB_DPDK_H
+
+#include <rte_lcore.h>
+#include <rte_mbuf.h>
+#include <rte_mempool.h>
+
+#include <hugeslab/hugeslab.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HSL_DPDK_NAME_MAX 20
+#define HSL_DPDK_MAX_SECONDARIES 256 /* joined to one heap, dead but unrecovered ones included */
+
+/* One process's view of a heap in EAL memory. */
+struct hsl_dpdk;
+
+/* A zero field means its default. */
+struct hsl_dpdk_config {
+    /* Up to HSL_DPDK_NAME_MAX letters, digits, '_' and '-'. Default "default". */
+    const char *name;
+    /* Metadata included, and rounded down to 2 MiB. Default 256 MiB. */
+    size_t bytes_per_node;
+    /* HSL_PAGES_2M or HSL_PAGES_1G to insist. Default: whichever pages EAL has. */
+    enum hsl_pages pages;
+    /* All required. Default: the nodes of the enabled lcores, service cores included. */
+    const int *nodes;
+    size_t node_count;
+    /* As in struct hsl_config. */
+    bool spill;
+    hsl_misuse_handler *on_misuse;
+    void *context;
+};
+
+/* ---- Heaps ---- */
+
+/*
+ * Call after rte_eal_init(). `config` may be NULL. Reserves memzones, attaches a handle for each
+ * enabled lcore and registers the telemetry commands. On failure returns NULL and keeps nothing.
+ */
+HSL_INLINE struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
+                                            struct hsl_error *error);
+
+/*
+ * Opens, in a secondary process, the heap of that name. Only the name, on_misuse and context of
+ * `config` are read. Fails with ENOENT, or EPROTO if a build with another layout made the heap.
+ */
+HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
+                                          struct hsl_error *error);
+
+/* Reserves `bytes` more of EAL memory on `node`. Returns 0 or -errno; what was added stays. */
+HSL_API int hsl_dpdk_grow(struct hsl_dpdk *dpdk, int node, size_t bytes, struct hsl_error *error);
+
+/*
+ * Takes back the handles of every joined process that has died, and adds what it found to `*total`.
+ * Returns how many processes, or -errno.
+ */
+HSL_API int hsl_dpdk_recover(struct hsl_dpdk *dpdk, struct hsl_recovery *total,
+                             struct hsl_error *error);
+
+/*
+ * Call before rte_eal_cleanup(). In the creating process, ends the heap and frees its memzones; in
+ * one that joined, leaves it. Returns 0, or -EBUSY with nothing changed while a mempool or a live
+ * secondary still needs the heap. NULL is fine.
+ */
+HSL_API int hsl_dpdk_destroy(struct hsl_dpdk *dpdk, struct hsl_error *error);
+
+/* For statistics, pools and the handle-less calls. Grow and destroy it by the calls above only. */
+HSL_API struct hsl_heap *hsl_dpdk_heap(const struct hsl_dpdk *dpdk);
+
+/* ---- Objects ---- */
+
+/*
+ * The calling thread's handle, for hsl_alloc() and the rest of hugeslab.h. A thread that EAL did
+ * not start gets one at its first call, and loses it at rte_thread_unregister() or, if it was not
+ * registered, when it exits. NULL, with rte_errno as from hsl_lcore_attach(), if there can be none.
+ */
+HSL_INLINE struct hsl_lcore *hsl_dpdk_lcore(struct hsl_dpdk *dpdk);
+
+/*
+ * Allocates with the caller's lcore, or without one on an unregistered thread. SOCKET_ID_ANY is the
+ * caller's node and then any other; a named socket never spills. NULL with EINVAL (`align` is not a
+ * power of two up to HSL_MAX_ALIGN) or ENOMEM.
+ */
+HSL_API HSL_NODISCARD void *hsl_dpdk_alloc(struct hsl_dpdk *dpdk, size_t size, size_t align,
+                                           int socket);
+
+/* Frees any object of the heap on any thread. NULL is fine. */
+HSL_API void hsl_dpdk_free(struct hsl_dpdk *dpdk, void *object);
+
+/* ---- DMA ---- */
+
+/* The IOVA of any address in the heap, else RTE_BAD_IOVA. Constant time. */
+HSL_API rte_iova_t hsl_dpdk_iova(const struct hsl_dpdk *dpdk, const void *address);
+
+/* How many of the `size` bytes at `address` are IOVA-contiguous. One step per hugepage. */
+HSL_API size_t hsl_dpdk_iova_run(const struct hsl_dpdk *dpdk, const void *address, size_t size);
+
+/*
+ * As hsl_dpdk_alloc(), for a buffer that is IOVA-contiguous and shares no cache line. With IOVA as
+ * PA, one larger than a hugepage is refused with ERANGE unless its pages happen to be adjacent.
+ */
+HSL_API HSL_NODISCARD void *hsl_dpdk_alloc_dma(struct hsl_dpdk *dpdk, size_t size, size_t align,
+                                               int socket, rte_iova_t *iova);
+
+/*
+ * Makes a packet of the `length` bytes at `object` + `headroom` without copying them: mbufs from
+ * `pool`, chained every 65,535 bytes and wherever IOVA jumps. The packet owns the object, which is
+ * freed by whichever thread of this process drops the last reference. On failure (EINVAL, ENOMEM)
+ * returns NULL and the caller keeps the object.
+ */
+HSL_API HSL_NODISCARD struct rte_mbuf *hsl_dpdk_extbuf_attach(struct hsl_dpdk *dpdk,
+                                                              struct rte_mempool *pool,
+                                                              void *object, uint16_t headroom,
+                                                              size_t length);
+
+/* ---- Mempools whose objects lie in the heap. rte_mempool_free() gives the memory back. ---- */
+
+/* As rte_pktmbuf_pool_create(). */
+HSL_API struct rte_mempool *hsl_dpdk_pktmbuf_pool_create(struct hsl_dpdk *dpdk, const char *name,
+                                                         unsigned count, unsigned cache_size,
+                                                         uint16_t private_size,
+                                                         uint16_t data_room_size, int socket);
+
+/* As rte_mempool_create(). */
+HSL_API struct rte_mempool *
+hsl_dpdk_mempool_create(struct hsl_dpdk *dpdk, const char *name, unsigned count,
+                        unsigned object_size, unsigned cache_size, unsigned private_size,
+                        rte_mempool_ctor_t *pool_init, void *pool_init_argument,
+                        rte_mempool_obj_cb_t *object_init, void *object_init_argument, int socket,
+                        unsigned flags);
+
+/*
+ * ---- Counterparts of rte_malloc.h, with its arguments and defaults ----
+ *
+ * They use the oldest heap that this process has created or joined, and fail with ENODEV if there
+ * is none. `type` is ignored, as in DPDK. Size 0 gives NULL; alignment is at least a cache line.
+ */
+
+HSL_API HSL_NODISCARD void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned align,
+                                                  int socket);
+HSL_API HSL_NODISCARD void *hsl_rte_zmalloc_socket(const char *type, size_t size, unsigned align,
+                                                   int socket);
+HSL_API HSL_NODISCARD void *hsl_rte_calloc_socket(const char *type, size_t count, size_t size,
+                                                  unsigned align, int socket);
+HSL_API HSL_NODISCARD void *hsl_rte_realloc_socket(void *object, size_t size, unsigned align,
+                                                   int socket);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_malloc(const char *type, size_t size, unsigned align);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_zmalloc(const char *type, size_t size, unsigned align);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_calloc(const char *type, size_t count, size_t size,
+                                              unsigned align);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_realloc(void *object, size_t size, unsigned align);
+HSL_API void hsl_rte_free(void *object);
+
+/* ---- The bodies of the inline functions. Nothing else below is part of the interface. ---- */
+
+HSL_API struct hsl_dpdk *hsl_dpdk_create_sized(const struct hsl_dpdk_config *config, size_t size,
+                                               struct hsl_error *error);
+HSL_API struct hsl_dpdk *hsl_dpdk_join_sized(const struct hsl_dpdk_config *config, size_t size,
+                                             struct hsl_error *error);
+HSL_API struct hsl_lcore *hsl_dpdk_lcore_slow(struct hsl_dpdk *dpdk);
+
+/* A struct hsl_dpdk starts with its handles by lcore id. LCORE_ID_ANY + 1 wraps to a NULL entry. */
+HSL_PRIVATE struct hsl_lcore *hsl_dpdk_lcore_attached(const struct hsl_dpdk *dpdk)
+{
+    return ((struct hsl_lcore *const *)(const void *)dpdk)[rte_lcore_id() + 1];
+}
+
+HSL_INLINE struct hsl_lcore *hsl_dpdk_lcore(struct hsl_dpdk *dpdk)
+{
+    struct hsl_lcore *lcore = hsl_dpdk_lcore_attached(dpdk);
+
+    return HSL_LIKELY(lcore != NULL) ? lcore : hsl_dpdk_lcore_slow(dpdk);
+}
+
+HSL_INLINE struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
+                                            struct hsl_error *error)
+{
+    return hsl_dpdk_create_sized(config, sizeof(*config), error);
+}
+
+HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
+                                          struct hsl_error *error)
+{
+    return hsl_dpdk_join_sized(config, sizeof(*config), error);
+}
+
+HSL_INLINE void *hsl_rte_malloc(const char *type, size_t size, unsigned align)
+{
+    return hsl_rte_malloc_socket(type, size, align, SOCKET_ID_ANY);
+}
+
+HSL_INLINE void *hsl_rte_zmalloc(const char *type, size_t size, unsigned align)
+{
+    return hsl_rte_zmalloc_socket(type, size, align, SOCKET_ID_ANY);
+}
+
+HSL_INLINE void *hsl_rte_calloc(const char *type, size_t count, size_t size, unsigned align)
+{
+    return hsl_rte_calloc_socket(type, count, size, align, SOCKET_ID_ANY);
+}
+
+HSL_INLINE void *hsl_rte_realloc(void *object, size_t size, unsigned align)
+{
+    return hsl_rte_realloc_socket(object, size, align, SOCKET_ID_ANY);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -4,8 +4,18 @@ engine_sources = files(
     'base/parse.c',
 )
 
-# Getting memory from the kernel.
-setup_sources = files(
+# Getting memory from the kernel, without hwloc, malloc or stdio: the drop-in shares these.
+mapping_sources = files(
+    'os/cgroup.c',
+    'os/inspect.c',
+    'os/process.c',
+    'os/reserve.c',
+    'os/supply.c',
+    'os/text.c',
+)
+setup_sources = mapping_sources + files(
+    'os/supplied.c',
+    'os/topology.c',
 )
 
 version_script = meson.current_source_dir() / 'hugeslab.map'

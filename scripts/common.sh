@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash disable=SC2034
+# Set-up that the scripts share. Source it; it sets $root and $build.
+set -euo pipefail
+
+root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_world_writable() {
+    local directory=$1
+    while [[ -n $directory ]]; do
+        [[ -z $(find "$directory" -maxdepth 0 -perm -o+w) ]] || return 0
+        directory=${directory%/*}
+    done
+    return 1
+}
+
+# DPDK loads no driver from below a directory that everybody may write to, such as /tmp.
+if [[ -n ${BUILD_DIR:-} ]]; then
+    build=$(realpath -m -- "$BUILD_DIR")
+elif is_world_writable "$root"; then
+    build=~/.cache/hugeslab/build-$(cksum <<<"$root" | cut -d' ' -f1)
+else
+    build=$root/build
+fi
+umask go-w
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# install_packages GROUP...: installs what packages.txt lists for the groups and this host lacks.
+install_packages() {
+    local group package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian or Ubuntu, so nothing is installed; see scripts/packages.txt"
+        return
+    fi
+    while read -r group package _; do
+        if [[ -n $group && " $* " == *" $group "* ]] && ! is_installed "$package"; then
+            missing+=("$package")
+        fi
+    done <"$root/scripts/packages.txt"
+    ((${#missing[@]} > 0)) || return 0
+    say "installing ${missing[*]}"
+    # One unreachable source fails the update, though it may hold nothing that is needed.
+    as_root apt-get update -qq || true
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null ||
+        die "as root, run: apt-get install ${missing[*]}"
+}
+
+# quietly COMMAND...: shows the output only if the command fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
+
+# configure DIRECTORY [MESON OPTION...]. WERROR=true makes warnings errors.
+configure() {
+    local directory=$1 again=()
+    shift
+    [[ ! -e $directory/build.ninja ]] || again=(--reconfigure)
+    quietly meson setup "${again[@]}" "-Dwerror=${WERROR:-false}" "$@" "$directory" "$root"
+}
+
+give_back_hugepages() {
+    local pipe=${keeper[1]:-}
+    [[ -n $pipe ]] || return 0
+    exec {pipe}>&-
+    wait "$keeper_pid" || true
+}
+
+# reserve_hugepages 2MIB_PAGES 1GIB_PAGES: tries to have that many free until this script ends.
+reserve_hugepages() {
+    local sudo=() report
+    if ((EUID != 0)) && sudo -n true 2>/dev/null; then
+        sudo=(sudo -n)
+    fi
+    coproc keeper { exec "${sudo[@]}" bash "$root/scripts/hold-hugepages" "$@"; }
+    keeper_pid=$!
+    trap give_back_hugepages EXIT
+    read -r report <&"${keeper[0]}"
+    say "$report"
+}
+
+# run_tests DIRECTORY [ARGUMENT OF meson test...]: ends with the totals.
+run_tests() {
+    local directory=$1 status=0 log
+    shift
+    # A wrapper or a test setup changes the log's name.
+    rm -f -- "$directory"/meson-logs/*.json
+    meson test -C "$directory" --no-rebuild --print-errorlogs "$@" || status=$?
+    for log in "$directory"/meson-logs/*.json; do
+        [[ ! -e $log ]] || python3 "$root/scripts/count_tests.py" "$log"
+    done
+    return "$status"
+}

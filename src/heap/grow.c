@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Giving regions to a heap, new or live. */
+#include <errno.h>
+
+#include "heap/setup.h"
+#include "os/process.h"
+#include "os/reserve.h"
+#include "os/supplied.h"
+#include "os/topology.h"
+
+int hsl_setup_check_size(const char *what, size_t bytes, struct hsl_error *error)
+{
+    if (bytes < REGION_MIN_BYTES || bytes > REGION_MAX_BYTES)
+        return hsl_error_set(error, EINVAL, "%s is %s and must be from %s to %s", what,
+                             SIZE_TEXT(bytes), SIZE_TEXT(REGION_MIN_BYTES),
+                             SIZE_TEXT(REGION_MAX_BYTES));
+    return 0;
+}
+
+int hsl_setup_check_apart(const struct hsl_memory *memory, const void *other, size_t other_bytes,
+                          struct hsl_error *error)
+{
+    uintptr_t start = (uintptr_t)memory->address, other_start = (uintptr_t)other;
+
+    if (start - other_start < other_bytes || other_start - start < memory->bytes)
+        return hsl_error_set(error, EEXIST, "the %s at %p overlap the heap's %s at %p",
+                             SIZE_TEXT(memory->bytes), memory->address, SIZE_TEXT(other_bytes),
+                             other);
+    return 0;
+}
+
+int hsl_setup_take_region(struct heap_setup *setup, const struct hsl_region *region, bool spill,
+                          struct hsl_error *error)
+{
+    uint64_t seed;
+    int result;
+
+    if (setup->heap.shared != NULL)
+        result = hsl_heap_add_region(&setup->heap, region, error);
+    else if ((result = hsl_os_random(&seed, error)) == 0)
+        hsl_heap_format(&setup->heap, region, seed, spill);
+    if (region->supplied)
+        return result;
+    if (result == 0)
+        setup->owned[setup->owned_count++] = *region;
+    else
+        hsl_os_unmap(region);
+    return result;
+}
+
+static int check_fits(const struct hsl_heap *heap, const struct hsl_memory *memory,
+                      struct hsl_error *error)
+{
+    int result = hsl_setup_check_size("supplied memory", memory->bytes, error);
+
+    for (unsigned i = 0; result == 0 && heap->shared != NULL; i++) {
+        const struct hsl_region *region = hsl_heap_region(heap, i);
+
+        if (region == NULL)
+            break;
+        if (i == HSL_MAX_REGIONS - 1)
+            return hsl_error_set(error, EMFILE,
+                                 "a heap has at most %d regions; supply fewer, larger ranges",
+                                 HSL_MAX_REGIONS);
+        result = hsl_setup_check_apart(memory, region->address, region->bytes, error);
+    }
+    return result;
+}
+
+int hsl_setup_take_memory(struct heap_setup *setup, const struct hsl_memory *memory, bool spill,
+                          struct hsl_error *error)
+{
+    struct hsl_region region;
+    bool shared;
+    int result = check_fits(&setup->heap, memory, error);
+
+    if (result != 0 || (result = hsl_os_describe(memory, &region, &shared, error)) != 0)
+        return result;
+    if (setup->heap.shared == NULL)
+        setup->joinable = shared;
+    if (setup->joinable && !shared)
+        return hsl_error_set(error, EINVAL,
+                             "the %s at %p are private, and processes that join this heap could "
+                             "not reach them; map them with MAP_SHARED, like its first range",
+                             SIZE_TEXT(memory->bytes), memory->address);
+    memset(memory->address, 0, memory->bytes);
+    return hsl_setup_take_region(setup, &region, spill, error);
+}
+
+static int check_process(const struct heap_setup *setup, struct hsl_error *error)
+{
+    if (setup->process != hsl_os_pid())
+        return hsl_error_set(error, EPERM,
+                             "this heap belongs to process %d; a forked child must create or join "
+                             "its own",
+                             setup->process);
+    return 0;
+}
+
+int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *memory,
+                        struct hsl_error *error)
+{
+    struct heap_setup *setup = setup_of(heap);
+    int result = check_process(setup, error);
+
+    if (result != 0)
+        return result;
+    /* Of two threads that add one range, the second must not clear what the first has added. */
+    pthread_mutex_lock(&setup->growing);
+    result = hsl_setup_take_memory(setup, memory, false, error);
+    pthread_mutex_unlock(&setup->growing);
+    return result;
+}
+
+int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_error *error)
+{
+    struct heap_setup *setup = setup_of(heap);
+    struct topology topology;
+    struct hsl_region region;
+    int result = check_process(setup, error);
+
+    if (result == 0 && setup->joinable)
+        return hsl_error_set(error, ENOTSUP,
+                             "this heap is in shared memory, and processes that join it could not "
+                             "reach a private reservation; map more in each of them and call "
+                             "hsl_heap_add_memory()");
+    if (result == 0)
+        result = hsl_setup_check_size("the size to grow by", bytes, error);
+    if (result == 0)
+        result = hsl_topology_load(&topology, error);
+    if (result == 0)
+        result = hsl_topology_reserve(&topology, &region, bytes, setup->pages, node, error);
+    if (result != 0)
+        return result;
+    pthread_mutex_lock(&setup->growing);
+    result = hsl_setup_take_region(setup, &region, false, error);
+    pthread_mutex_unlock(&setup->growing);
+    return result;
+}

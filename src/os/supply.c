@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "os/supply.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define NODE_DIRECTORY "/sys/devices/system/node/node%d"
+#define THP_SWITCH "/sys/kernel/mm/transparent_hugepage/enabled"
+
+struct place {
+    char name[24];
+};
+
+static struct place place_of(int node)
+{
+    struct place place = {"this host"};
+
+    if (node != HSL_NODE_ANY)
+        snprintf(place.name, sizeof(place.name), "node %d", node);
+    return place;
+}
+
+static int read_pool(struct hugepage_pool *pool)
+{
+    int result = hsl_file_number(pool->directory, "nr_hugepages", &pool->total);
+
+    return result != 0 ? result : hsl_file_number(pool->directory, "free_hugepages", &pool->free);
+}
+
+int hsl_os_hugepages(int node, size_t page_size, struct hugepage_pool *pool)
+{
+    struct hugepage_pool local = {0};
+    size_t promised = 0;
+
+    *pool = local;
+    snprintf(pool->directory, sizeof(pool->directory), "/sys/kernel/mm/hugepages/hugepages-%zukB",
+             page_size / KIB);
+    int result = read_pool(pool);
+
+    /* Promises are counted for the host alone, so they only bound what a node has. */
+    hsl_file_number(pool->directory, "resv_hugepages", &promised);
+    pool->free -= min_size(pool->free, promised);
+    snprintf(local.directory, sizeof(local.directory), NODE_DIRECTORY "/hugepages/hugepages-%zukB",
+             node, page_size / KIB);
+    /* A kernel without NUMA has the host's pool only. */
+    if (result == 0 && read_pool(&local) == 0) {
+        local.free = min_size(local.free, pool->free);
+        *pool = local;
+    }
+    return result;
+}
+
+static int check_limit(const struct cgroup_limit *limit, const char *what, size_t bytes,
+                       struct hsl_error *error)
+{
+    if (limit->used + bytes <= limit->bytes)
+        return 0;
+    return hsl_error_set(error, ENOMEM,
+                         "this process's cgroup allows %s of %s and %s are needed; raise the "
+                         "container's limit, or:\n  echo %zu > %s",
+                         SIZE_TEXT(limit->bytes), what, SIZE_TEXT(limit->used + bytes),
+                         limit->used + bytes, limit->file);
+}
+
+int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_error *error)
+{
+    struct hugepage_pool pool, large;
+    size_t needed = divide_up(bytes, page_size);
+
+    if (hsl_os_hugepages(node, page_size, &pool) != 0)
+        return hsl_error_set(error, ENOMEM,
+                             "/sys/kernel/mm/hugepages shows no %s hugepages on this host; choose "
+                             "another kind of page, or \"any\"",
+                             SIZE_TEXT(page_size));
+    if (pool.free >= needed) {
+        struct cgroup_limit limit = hsl_os_hugetlb_limit(page_size);
+
+        return check_limit(&limit, page_size == GIB ? "1 GiB hugepages" : "2 MiB hugepages", bytes,
+                           error);
+    }
+    bool has_large = bytes % GIB != 0 && hsl_os_hugepages(node, GIB, &large) == 0 && large.free > 0;
+
+    return hsl_error_set(error, ENOMEM,
+                         "%s has %zu free %s hugepages and %zu %s needed%s; reserve more with:\n"
+                         "  echo %zu > %s/nr_hugepages",
+                         place_of(node).name, pool.free, SIZE_TEXT(page_size), needed,
+                         needed == 1 ? "is" : "are",
+                         has_large ? " (its 1 GiB pages serve only multiples of 1 GiB)" : "",
+                         pool.total + needed - pool.free, pool.directory);
+}
+
+/* Sums what is free and what the kernel can drop. A node's lines start with "Node N ". */
+static bool add_available(char *line, void *context)
+{
+    static const char *const keys[] = {
+        "MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"};
+
+    if (strncmp(line, "Node ", 5) == 0)
+        line += 5 + strspn(line + 5, "0123456789 ");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        *(size_t *)context += hsl_line_bytes(line, keys[i]);
+    return true;
+}
+
+int hsl_os_check_memory(int node, size_t bytes, struct hsl_error *error)
+{
+    struct cgroup_limit limit = hsl_os_memory_limit();
+    char path[PATH_BYTES];
+    size_t available = 0;
+
+    snprintf(path, sizeof(path), NODE_DIRECTORY "/meminfo", node);
+    if ((hsl_file_visit(path, add_available, &available) == 0 ||
+         hsl_file_visit("/proc/meminfo", add_available, &available) == 0) &&
+        available < bytes)
+        return hsl_error_set(error, ENOMEM,
+                             "%s has %s of memory available and %s are needed; ask for less",
+                             place_of(node).name, SIZE_TEXT(available), SIZE_TEXT(bytes));
+    return check_limit(&limit, "memory", bytes, error);
+}
+
+const char *hsl_os_thp_mode(void)
+{
+    char modes[64];
+
+    if (hsl_file_line(THP_SWITCH, modes, sizeof(modes)) != 0)
+        return "absent";
+    return strstr(modes, "[always]") ? "always" : strstr(modes, "[never]") ? "never" : "madvise";
+}
+
+int hsl_os_check_thp(struct hsl_error *error)
+{
+    const char *mode = hsl_os_thp_mode();
+
+    if (strcmp(mode, "absent") == 0)
+        return hsl_error_set(error, ENOMEM,
+                             "cannot read " THP_SWITCH ", so this host seems to lack transparent "
+                             "hugepages; choose another kind of page");
+    if (strcmp(mode, "never") == 0)
+        return hsl_error_set(error, ENOMEM,
+                             "transparent hugepages are switched off; allow them with:\n"
+                             "  echo madvise > " THP_SWITCH);
+    return 0;
+}

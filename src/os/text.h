@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The kernel's text files, and words for errors. No malloc and no FILE: the drop-in calls these. */
+#ifndef HSL_OS_TEXT_H
+#define HSL_OS_TEXT_H
+
+#include "base/error.h"
+#include "base/util.h"
+
+#define PATH_BYTES 512
+
+/* Returns whether to go on. `line` has no newline, and may be written to. */
+typedef bool hsl_line_visitor(char *line, void *context);
+
+/* Visits the lines of a file, cutting any of more than 8 KiB. Returns 0 or -errno. */
+int hsl_file_visit(const char *path, hsl_line_visitor *visit, void *context);
+
+/* Reads the first line. Returns 0 or -errno. */
+int hsl_file_line(const char *path, char *text, size_t size);
+
+/* Reads a file that holds one number; "max" is SIZE_MAX. Returns 0 or -errno. */
+int hsl_file_number(const char *directory, const char *name, size_t *value);
+
+/* The bytes in a line like "Size:   8 kB" if it starts with `key`, else 0. */
+size_t hsl_line_bytes(const char *line, const char *key);
+
+struct size_text {
+    char text[32];
+};
+
+/* "2 MiB" or "1.50 GiB". The text lasts to the end of the caller's expression. */
+struct size_text hsl_size_text(size_t bytes);
+#define SIZE_TEXT(bytes) (hsl_size_text(bytes).text)
+
+/* Sets "cannot ACTION: what `code` means", and returns -code. */
+int hsl_error_system(struct hsl_error *error, int code, const char *action, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif

@@ -1,1 +1,3 @@
 # One folder per layer, each a test suite.
+subdir('support')
+subdir('os')

@@ -10,6 +10,7 @@ pkgconfig = import('pkgconfig')
 
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
                       '-Wvla', '-Wwrite-strings', language: 'c')
+add_project_arguments('-DHSL_CHECKED=@0@'.format(get_option('checked').to_int()), language: 'c')
 # Lazy binding would run the dynamic linker, and fault, on the data path.
 add_project_link_arguments('-Wl,-z,now', language: 'c')
 

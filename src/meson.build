@@ -2,6 +2,27 @@
 engine_sources = files(
     'base/error.c',
     'base/parse.c',
+    'base/tools.c',
+    'arena/hint.c',
+    'arena/region.c',
+    'arena/run.c',
+    'slab/class.c',
+    'slab/span.c',
+    'lcore/cache.c',
+    'lcore/handle.c',
+    'lcore/misuse.c',
+    'lcore/outbound.c',
+    'lcore/ring.c',
+    'lcore/supply.c',
+    'heap/allocate.c',
+    'heap/attach.c',
+    'heap/bulk.c',
+    'heap/exports.c',
+    'heap/format.c',
+    'heap/free.c',
+    'heap/resize.c',
+    'heap/stats.c',
+    'heap/watch.c',
 )
 
 # Getting memory from the kernel, without hwloc, malloc or stdio: the drop-in shares these.
@@ -14,6 +35,8 @@ mapping_sources = files(
     'os/text.c',
 )
 setup_sources = mapping_sources + files(
+    'heap/create.c',
+    'heap/grow.c',
     'os/supplied.c',
     'os/topology.c',
 )
@@ -22,12 +45,12 @@ version_script = meson.current_source_dir() / 'hugeslab.map'
 library_options = {
     'include_directories': private_include,
     'gnu_symbol_visibility': 'hidden',
-    'link_args': '-Wl,--version-script=' + version_script,
+    'link_args': ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
     'link_depends': version_script,
     'soversion': soversion,
     'install': true,
 }
-core_args = ['-fno-semantic-interposition', '-DHSL_CHECKED=@0@'.format(get_option('checked').to_int())]
+core_args = ['-fno-semantic-interposition', '-fno-plt']
 
 hugeslab_lib = both_libraries('hugeslab', engine_sources, setup_sources,
                               c_args: core_args,

@@ -87,6 +87,9 @@ struct hsl_config {
     size_t memory_count;
     /* When an lcore's node is full, or not in the heap, give it another node's memory. */
     bool spill;
+    /* Marks this process's lcores, for hsl_heap_recover(). Default getpid(); set it where processes
+     * that share a heap may have the same pid, as in containers. */
+    int pid;
     /* Default: print the pointer and the cause, then abort. */
     hsl_misuse_handler *on_misuse;
     /* Runs at the end of hsl_heap_destroy(), to release supplied memory. */
@@ -124,8 +127,8 @@ HSL_API int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *
 
 /*
  * Opens a heap that another process made in supplied, shared memory. `address` is that of its first
- * range, and every range must be mapped at the same address here. Only the callbacks and context of
- * `config` are read. Fails with EPROTO if a build with another layout made the heap.
+ * range, and every range must be mapped at the same address here. Only the pid, callbacks and
+ * context of `config` are read. Fails with EPROTO if a build with another layout made the heap.
  */
 HSL_INLINE struct hsl_heap *hsl_heap_join(void *address, const struct hsl_config *config,
                                           struct hsl_error *error);

@@ -48,11 +48,12 @@ struct hsl_lcore {
 };
 
 /*
- * A plain store that the compiler keeps after the stores before it. Whoever takes over from a
+ * A plain store that the compiler keeps in order with the others. Whoever takes over from a
  * killed thread then never finds an object both in the cache and outside it.
  */
 #define HSL_PUBLISH(place, value)                                                                  \
-    (__atomic_signal_fence(__ATOMIC_RELEASE), __atomic_store_n(&(place), value, __ATOMIC_RELAXED))
+    (__atomic_signal_fence(__ATOMIC_RELEASE), __atomic_store_n(&(place), value, __ATOMIC_RELAXED), \
+     __atomic_signal_fence(__ATOMIC_RELEASE))
 
 HSL_API void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *lcore, size_t size);
 HSL_API void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *lcore, void *object);

@@ -35,7 +35,7 @@ struct hsl_node_stats {
 struct hsl_class_stats {
     uint64_t object_size; /* usable bytes; 0 for the last class, whose objects are runs of slabs */
     uint64_t tagged;      /* 1 or 0 */
-    uint64_t objects;     /* live */
+    uint64_t objects;     /* live; 0 for the last class */
     uint64_t reserved;    /* the slabs that the class has now */
     uint64_t in_use;
     uint64_t cached;

@@ -57,7 +57,7 @@ static struct heap_setup *new_setup(const struct hsl_config *config, struct hsl_
     memset(setup, 0, offsetof(struct heap_setup, owned));
     pthread_mutex_init(&setup->growing, NULL);
     setup->process = hsl_os_pid();
-    setup->heap.pid = setup->process;
+    setup->heap.pid = config->pid != 0 ? config->pid : setup->process;
     setup->heap.on_misuse = config->on_misuse;
     setup->heap.context = config->context;
     setup->heap.skipped = setup->skipped;

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From a caller's pointer to the object that it names, or to what is wrong with it. */
+#ifndef HSL_HEAP_OBJECT_H
+#define HSL_HEAP_OBJECT_H
+
+#include "lcore/misuse.h"
+#include "slab/span.h"
+
+struct object {
+    struct run run; /* its span, or its own slabs */
+    unsigned size_class;
+    size_t room; /* usable bytes; 0 if the pointer is in no object */
+};
+
+typedef uint64_t __attribute__((may_alias)) object_word;
+
+static inline uint64_t free_mark(const struct shared_heap *shared, const void *pointer)
+{
+    return shared->free_mark ^ (uintptr_t)pointer;
+}
+
+/* By the descriptors alone, so any pointer is safe. Cached objects pass for live. */
+HSL_PRIVATE int object_locate(const struct shared_heap *shared, const void *pointer,
+                              struct object *object)
+{
+    struct region *region = region_find(&shared->regions, pointer);
+
+    *object = (struct object){0};
+    if (HSL_UNLIKELY(region == NULL))
+        return HSL_MISUSE_FOREIGN_POINTER;
+    size_t slab = slab_of(region, pointer);
+    struct slab_use use = PEEK(region->uses[slab]);
+
+    object->run = (struct run){region, slab - use.position};
+    if (HSL_LIKELY(use.kind == SLAB_SPAN)) {
+        uint32_t offset = (uint32_t)((const char *)pointer - span_first(object->run));
+        size_t slot = slot_index(use.size_class, offset);
+
+        object->size_class = use.size_class;
+        object->room = class_usable(use.size_class);
+        if (HSL_UNLIKELY(slot * hsl_classes[use.size_class].stride != offset ||
+                         slot >= span_capacity(PEEK(run_descriptor(object->run)->state))))
+            return HSL_MISUSE_INNER_POINTER;
+        return HSL_UNLIKELY(slot_is_free(object->run, slot)) ? HSL_MISUSE_DOUBLE_FREE : NO_MISUSE;
+    }
+    if (use.kind == SLAB_LARGE) {
+        object->size_class = CLASS_LARGE;
+        object->room = run_descriptor(object->run)->slabs * SLAB_BYTES;
+        return pointer == run_address(object->run) ? NO_MISUSE : HSL_MISUSE_INNER_POINTER;
+    }
+    if (use.kind == SLAB_POOL)
+        return HSL_MISUSE_POOL_POINTER;
+    if (use.kind == SLAB_METADATA || slab < region->first_slab || slab >= region->end_slab)
+        return HSL_MISUSE_FOREIGN_POINTER;
+    return slab_is_free(region, slab) ? HSL_MISUSE_DOUBLE_FREE : HSL_MISUSE_INNER_POINTER;
+}
+
+/* By the tag or mark of a located object, in a heap that is not watched. */
+HSL_PRIVATE int object_check(const struct shared_heap *shared, const void *pointer,
+                             const struct object *object)
+{
+    if (class_is_tagged(object->size_class)) {
+        uint32_t tag = *hsl_tag_of(pointer);
+
+        if (tag == node_tag(node_of(object->run.region), object->size_class))
+            return NO_MISUSE;
+        return tag == 0 ? HSL_MISUSE_DOUBLE_FREE : HSL_MISUSE_SMASHED_TAG;
+    }
+    return object->size_class != CLASS_LARGE &&
+                   *(const object_word *)pointer == free_mark(shared, pointer)
+               ? HSL_MISUSE_DOUBLE_FREE
+               : NO_MISUSE;
+}
+
+/* Locates and checks, in any heap, and sets `room` to what the caller may use. */
+int hsl_object_inspect(const struct shared_heap *shared, const void *pointer,
+                       struct object *object);
+
+/*
+ * The slow path of every allocation and free. `lcore` may be NULL; `align` is a power of two up to
+ * HSL_MAX_ALIGN; `node` is a node's id or HSL_NODE_ANY.
+ */
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t align,
+                          int node);
+void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer);
+
+/* Returns to the spans all that can be had without another lcore's help. */
+void hsl_reclaim(const struct shared_heap *shared, struct node *node, struct lcore *lcore);
+
+/* The node that a call means by `id`, or NULL if the heap has no such memory. */
+struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id);
+
+static inline bool align_is_valid(size_t align)
+{
+    return is_power_of_two(align) && align <= HSL_MAX_ALIGN;
+}
+
+#endif

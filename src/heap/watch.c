@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "heap/watch.h"
+
+#include "base/tools.h"
+
+#define VACANT_WORD (VACANT_BYTE * (UINT64_MAX / 0xff))
+
+static object_word *record_of(const void *pointer, const struct object *object)
+{
+    return (object_word *)align_down((uintptr_t)pointer + object->room - sizeof(uint64_t),
+                                     sizeof(uint64_t));
+}
+
+UNWATCHED const void *hsl_watch_find_write(const void *address, size_t bytes)
+{
+    const unsigned char *byte = address, *end = byte + bytes;
+
+    if (!HSL_CHECKED)
+        return NULL;
+    hsl_tools_look_away();
+    while (byte < end) {
+        if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 &&
+            *(const object_word *)byte == VACANT_WORD)
+            byte += 8;
+        else if (*byte == VACANT_BYTE)
+            byte++;
+        else
+            break;
+    }
+    hsl_tools_look_back();
+    return byte < end ? byte : NULL;
+}
+
+UNWATCHED void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size)
+{
+    struct object object;
+
+    object_locate(heap->shared, pointer, &object);
+    if (hsl_watch_find_write(pointer, object.room) != NULL) {
+        hsl_misuse_report(heap, HSL_MISUSE_WRITE_AFTER_FREE, pointer,
+                          object.room - WATCH_GUARD_BYTES);
+        hsl_tools_vacate(pointer, object.room);
+    }
+    hsl_tools_look_away();
+    if (class_is_tagged(object.size_class))
+        *hsl_tag_of(pointer) = node_tag(node_of(object.run.region), object.size_class);
+    __atomic_store_n(record_of(pointer, &object), free_mark(heap->shared, pointer) ^ size,
+                     __ATOMIC_RELAXED);
+    hsl_tools_look_back();
+    hsl_tools_object_begin(heap->shared, pointer, size);
+}
+
+HSL_PRIVATE int judge(const struct shared_heap *shared, const void *pointer, struct object *object,
+                      uint64_t record)
+{
+    const char *guard_end = (const char *)record_of(pointer, object);
+    size_t size = record ^ free_mark(shared, pointer);
+
+    if (record == VACANT_WORD)
+        return HSL_MISUSE_DOUBLE_FREE;
+    if (size > object->room - WATCH_GUARD_BYTES)
+        return HSL_MISUSE_OVERRUN;
+    object->room = size;
+
+    const char *guard = (const char *)pointer + size;
+
+    if (hsl_watch_find_write(guard, (size_t)(guard_end - guard)) != NULL)
+        return HSL_MISUSE_OVERRUN;
+    return class_is_tagged(object->size_class) ? object_check(shared, pointer, object) : NO_MISUSE;
+}
+
+UNWATCHED int hsl_watch_check(const struct shared_heap *shared, const void *pointer,
+                              struct object *object)
+{
+    hsl_tools_look_away();
+    int misuse = judge(shared, pointer, object,
+                       __atomic_load_n(record_of(pointer, object), __ATOMIC_RELAXED));
+
+    hsl_tools_look_back();
+    return misuse;
+}
+
+UNWATCHED int hsl_watch_close(const struct shared_heap *shared, void *pointer,
+                              struct object *object)
+{
+    object_word *record = record_of(pointer, object);
+    size_t room = object->room;
+
+    hsl_tools_look_away();
+    uint64_t was = __atomic_exchange_n(record, VACANT_WORD, __ATOMIC_SEQ_CST);
+    int misuse = judge(shared, pointer, object, was);
+
+    if (misuse == NO_MISUSE && class_is_tagged(object->size_class))
+        *hsl_tag_of(pointer) = (uint32_t)VACANT_WORD;
+    if (misuse != NO_MISUSE && was != VACANT_WORD)
+        __atomic_store_n(record, was, __ATOMIC_RELAXED);
+    hsl_tools_look_back();
+    if (misuse == NO_MISUSE) {
+        /* The record stays as it is: a rival's free may be exchanging it. */
+        hsl_tools_object_end(shared, pointer);
+        hsl_tools_vacate(pointer, object->room);
+        hsl_tools_hide(pointer, room);
+    }
+    return misuse;
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The whole of a handle. Its thread alone writes it; what statistics read is atomic. */
+#ifndef HSL_LCORE_LCORE_H
+#define HSL_LCORE_LCORE_H
+
+#include "lcore/heap.h"
+#include "slab/class.h"
+
+#define HANDLE_BYTES (8 * KIB)
+#define HANDLES_PER_SLAB (SLAB_BYTES / HANDLE_BYTES)
+#define OUTBOUND_SLOTS 48
+
+struct lcore {
+    struct hsl_lcore hot;
+
+    /* A stack runs from its bottom up to hot.top. One with a limit of 0 is empty. */
+    void **end[HSL_CLASSES]; /* bottom + limit */
+    _Atomic uint16_t limit[HSL_CLASSES];
+    _Atomic uint16_t bottom[HSL_CLASSES]; /* as an index into stack_block; 0 until first used */
+    size_t block_used;                    /* the next bottom */
+    _Atomic size_t queue_depth;
+    _Atomic(void **) stack_block; /* NULL while the node cannot spare one */
+    void *no_stack[4];            /* all NULL: what lies below the top of a stack not yet in use */
+    size_t granted;               /* the sum of limit * charge */
+    unsigned denials;             /* of a higher limit, for want of budget */
+    unsigned victim;              /* the class whose limit was last cut */
+    unsigned evictions;           /* from its ring */
+
+    /* Other nodes' objects, on their way home. */
+    _Atomic size_t outbound_count;
+    size_t outbound_bytes;
+    _Atomic uint16_t outbound_key[OUTBOUND_SLOTS]; /* node << 8 | class */
+    void *outbound[OUTBOUND_SLOTS];
+
+    struct hsl_heap *heap;
+    int64_t fail_countdown;
+    _Atomic int cpu;
+    _Atomic int callers;            /* checked build: threads inside a call */
+    _Atomic int64_t unreported;     /* bytes held that node->used does not count yet */
+    struct gauge held;              /* bytes, of any node, since the attach */
+    _Atomic int64_t since[TALLIES]; /* events since the attach, on any node */
+    struct ledger ledger;           /* on its own node, since the handle was made */
+
+    /* Other lcores read this line when they send; it changes only at attach and detach. */
+    alignas(CACHE_LINE) _Atomic int owner; /* a pid, or 0 while detached */
+    unsigned number;                       /* id + 1 */
+    struct node *node;
+    struct ring *ring;
+};
+
+_Static_assert(sizeof(struct lcore) <= HANDLE_BYTES, "a handle outgrew its place");
+
+static inline struct lcore *lcore_of(const struct hsl_lcore *hot)
+{
+    return (struct lcore *)hot;
+}
+
+/* What spans and rings know the caller by. */
+static inline unsigned lcore_number(const struct lcore *lcore)
+{
+    return lcore != NULL ? lcore->number : 0;
+}
+
+/*
+ * The bytes that an lcore may cache: 1/8 of the node among all, and 1/32 at most. Its stacks get
+ * 5/8 of that, its queue 2/8 and other nodes' objects 1/8.
+ */
+static inline size_t cache_budget(const struct node *node)
+{
+    return node_capacity(node) / 8 / max_size((size_t)PEEK(node->attached), 4);
+}
+
+/* NULL past the last handle. */
+static inline struct lcore *lcore_by_id(const struct shared_heap *shared, size_t id)
+{
+    return id < HSL_MAX_LCORES ? atomic_load(&shared->lcores[id]) : NULL;
+}
+
+/* Makes HANDLES_PER_SLAB detached handles in `memory`. False if the heap can have no more. */
+bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory);
+
+/* Takes a detached handle for this process, making more if need be. Its caches are empty. */
+struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_error *error);
+
+/* The handle's caches are empty. */
+void hsl_handle_release(struct lcore *lcore);
+
+/* Sends every call to the slow path while the heap is watched or a failure is planned. */
+void hsl_handle_route(struct lcore *lcore);
+
+static inline bool lcore_is_diverted(const struct hsl_lcore *hot)
+{
+    return hot->tag_bit == 0;
+}
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lcore/misuse.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *const causes[] = {
+    [HSL_MISUSE_DOUBLE_FREE] =
+        "double free: it is free already, or its tag was overwritten with zeros",
+    [HSL_MISUSE_INNER_POINTER] = "inner pointer: it is not the start of an object",
+    [HSL_MISUSE_FOREIGN_POINTER] = "foreign pointer: it is not an object of this heap or pool",
+    [HSL_MISUSE_POOL_POINTER] = "pool pointer: it goes back to its pool, not to the heap",
+    [HSL_MISUSE_SMASHED_TAG] = "smashed tag: the 4 bytes before it were overwritten",
+    [HSL_MISUSE_OVERRUN] = "overrun: bytes past its end were overwritten",
+    [HSL_MISUSE_WRITE_AFTER_FREE] = "write after free: it was changed while it was free",
+    [HSL_MISUSE_SHARED_LCORE] = "shared lcore: two threads are using this handle at once",
+};
+
+void hsl_misuse_report(const struct hsl_heap *heap, int kind, const void *pointer, size_t size)
+{
+    struct hsl_misuse misuse = {(enum hsl_misuse_kind)kind, causes[kind], pointer, size};
+
+    if (heap->on_misuse != NULL) {
+        heap->on_misuse(&misuse, heap->context);
+        return;
+    }
+    /* Not stdio's streams: this may be inside malloc. */
+    char line[192];
+    int length = size != 0
+                     ? snprintf(line, sizeof(line), "hugeslab: %p (%zu bytes): %s\n", pointer, size,
+                                misuse.cause)
+                     : snprintf(line, sizeof(line), "hugeslab: %p: %s\n", pointer, misuse.cause);
+
+    (void)!write(STDERR_FILENO, line, (size_t)length);
+    abort();
+}

@@ -65,4 +65,5 @@ internal_dep = declare_dependency(link_with: hugeslab_lib.get_static_lib(),
 meson.override_dependency('hugeslab', hugeslab_dep)
 pkgconfig.generate(hugeslab_lib, description: 'Hugepage allocator for packet-processing servers')
 install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
-                '../include/hugeslab/inline.h', '../include/hugeslab/stats.h', subdir: 'hugeslab')
+                '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
+                '../include/hugeslab/pool.h', '../include/hugeslab/debug.h', subdir: 'hugeslab')

@@ -36,6 +36,7 @@ typedef uint32_t __attribute__((may_alias)) hsl_tag;
 struct hsl_lcore {
     uint32_t key;     /* random for each heap and node */
     uint32_t tag_bit; /* 16, which only tagged pointers have set; 0 sends all frees the slow way */
+    size_t id;
     /* Freed objects wait here, from queue_room up, to be filed into the stacks together. */
     size_t queue_room;
     void *queue[HSL_QUEUE_SLOTS];

@@ -70,5 +70,5 @@ int hsl_lcore_node(const struct hsl_lcore *hot)
 
 unsigned hsl_lcore_id(const struct hsl_lcore *hot)
 {
-    return lcore_of(hot)->number - 1;
+    return (unsigned)hot->id;
 }

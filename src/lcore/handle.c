@@ -21,6 +21,7 @@ bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory
                 id++;
             if (id == HSL_MAX_LCORES)
                 return i > 0;
+            lcore->hot.id = id;
             lcore->number = (unsigned)id + 1;
         } while (
             !atomic_compare_exchange_strong(&shared->lcores[id], &(struct lcore *){NULL}, lcore));

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Pools: a fixed count of fixed-size objects, cut from a heap. A free object's contents are left
+ * alone, the newest is reused first, and any lcore of any node, or any thread, may get and put.
+ * Nothing here enters the kernel, and a stalled thread holds up no other.
+ */
+#ifndef HUGESLAB_POOL_H
+#define HUGESLAB_POOL_H
+
+#include <errno.h>
+#include <string.h>
+
+#include <hugeslab/hugeslab.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HSL_MAX_POOLS 1024 /* per heap */
+#define HSL_POOL_MAX_COUNT ((size_t)1 << 30)
+#define HSL_POOL_MAX_CACHE 4096
+#define HSL_POOL_NAME_SIZE 32
+
+struct hsl_pool;
+
+typedef void hsl_pool_visitor(void *object, size_t index, void *context);
+
+/* A zero field means its default. */
+struct hsl_pool_config {
+    const char *name; /* optional; for statistics and hsl_pool_find() */
+    size_t count;
+    size_t object_size;
+    /* A power of two up to HSL_MAX_ALIGN; default 64. The stride is object_size rounded up to it.
+     */
+    size_t align;
+    /* The most objects that each lcore keeps to itself. At 0, any thread can get every free one. */
+    size_t cache_size;
+    /* One range with no gaps, starting on a 64 KiB boundary. Otherwise only where there is room. */
+    bool dense;
+    /* No object crosses a hugepage, for DMA where the pages' bus addresses are not consecutive. */
+    bool within_page;
+    /* Runs once on each object, inside hsl_pool_create(). Without it, contents start undefined. */
+    hsl_pool_visitor *construct;
+    void *context;
+};
+
+/* count = available + cached + in_use. Exact while the pool is idle; `available` is never too high.
+ */
+struct hsl_pool_stats {
+    char name[HSL_POOL_NAME_SIZE];
+    int node;
+    uint64_t count;
+    uint64_t object_size;
+    uint64_t stride;
+    uint64_t cache_size;
+    uint64_t ranges;
+    uint64_t reserved;  /* bytes of the heap, bookkeeping included */
+    uint64_t available; /* to any thread */
+    uint64_t cached;
+    uint64_t in_use;
+    uint64_t failed_gets;
+};
+
+/* `count` objects, one stride apart, with indices from `first_index`. */
+struct hsl_pool_range {
+    void *address;
+    size_t count;
+    size_t first_index;
+};
+
+/*
+ * `node` may be HSL_NODE_ANY. Fails with EINVAL, ENODEV, EEXIST (the name), EMFILE or ENOMEM, and
+ * then takes nothing. A caller that has an lcore flushes it first if the heap is nearly full.
+ */
+HSL_INLINE struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
+                                            const struct hsl_pool_config *config,
+                                            struct hsl_error *error);
+
+/* Returns the pool's memory to the heap, free objects and others alike. NULL is fine. */
+HSL_API void hsl_pool_destroy(struct hsl_pool *pool);
+
+/* NULL if there is none. Works in a process that joined the heap. */
+HSL_API struct hsl_pool *hsl_pool_find(const struct hsl_heap *heap, const char *name);
+
+/* `lcore` is the caller's, of the pool's heap. NULL when the pool is empty. */
+HSL_INLINE HSL_NODISCARD void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool);
+
+/* Cannot fail. `object` is not NULL; only the checked build verifies it. */
+HSL_INLINE void hsl_pool_put(struct hsl_lcore *lcore, struct hsl_pool *pool, void *object);
+
+/* All or nothing: 0 or -ENOMEM. The newest object comes last. */
+HSL_INLINE HSL_NODISCARD int hsl_pool_get_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool,
+                                               void **objects, size_t count);
+HSL_INLINE void hsl_pool_put_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool,
+                                  void *const *objects, size_t count);
+
+/* The same for threads that have no lcore: slower, as nothing is cached. */
+HSL_API HSL_NODISCARD int hsl_heap_pool_get(struct hsl_heap *heap, struct hsl_pool *pool,
+                                            void **objects, size_t count);
+HSL_API void hsl_heap_pool_put(struct hsl_heap *heap, struct hsl_pool *pool, void *const *objects,
+                               size_t count);
+
+/* The index of the object that holds `address`, or SIZE_MAX. Safe on any address; constant time. */
+HSL_API size_t hsl_pool_index(const struct hsl_pool *pool, const void *address);
+
+/* The object at `index`, or NULL past the last. */
+HSL_API void *hsl_pool_at(const struct hsl_pool *pool, size_t index);
+
+/* The object that holds `address`, or NULL. */
+HSL_INLINE void *hsl_pool_object_of(const struct hsl_pool *pool, const void *address);
+
+/* Visits every object, free or not, in the order of their indices. */
+HSL_API void hsl_pool_walk(const struct hsl_pool *pool, hsl_pool_visitor *visit, void *context);
+
+/* The ranges in the order of their indices; NULL past the last. */
+HSL_API const struct hsl_pool_range *hsl_pool_range(const struct hsl_pool *pool, size_t index);
+
+/* From any thread. Time grows with the lcores that have used the pool. */
+HSL_INLINE void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats);
+
+/*
+ * Lists a heap's pools, safely beside their creation and destruction. Ids count from 0. Returns 0,
+ * -ENOENT if no pool has that id, or -ERANGE past the last.
+ */
+HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
+                              struct hsl_pool_stats *stats);
+
+/* ---- The bodies of the inline functions. Nothing below is part of the interface. ---- */
+
+/* A stack like those of struct hsl_lcore. Its objects follow it. */
+struct hsl_pool_cache {
+    void **top;
+    void **end;
+    void *underhang[4]; /* NULL */
+};
+
+struct hsl_pool {
+    struct hsl_pool_cache *caches[HSL_MAX_LCORES]; /* by lcore; NULL before its first call */
+};
+
+HSL_API int HSL_FOR_LAYOUT(hsl_pool_get_slow)(struct hsl_lcore *lcore, struct hsl_pool *pool,
+                                              void **objects, size_t count);
+HSL_API void HSL_FOR_LAYOUT(hsl_pool_put_slow)(struct hsl_lcore *lcore, struct hsl_pool *pool,
+                                               void *const *objects, size_t count);
+HSL_API struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node,
+                                               const struct hsl_pool_config *config, size_t size,
+                                               struct hsl_error *error);
+HSL_API void hsl_pool_read_stats_sized(const struct hsl_pool *pool, struct hsl_pool_stats *stats,
+                                       size_t size);
+HSL_API int hsl_stats_pool_sized(const struct hsl_heap *heap, unsigned id,
+                                 struct hsl_pool_stats *stats, size_t size);
+
+HSL_PRIVATE void **hsl_pool_cache_bottom(struct hsl_pool_cache *cache)
+{
+    return (void **)(cache + 1);
+}
+
+/* The cache holds that many. */
+HSL_PRIVATE void hsl_pool_cache_take(struct hsl_pool_cache *cache, void **objects, size_t count)
+{
+    void **top = cache->top - count;
+
+    memcpy(objects, top, count * sizeof(*objects));
+    HSL_PUBLISH(cache->top, top);
+}
+
+/* The cache has room for that many. */
+HSL_PRIVATE void hsl_pool_cache_add(struct hsl_pool_cache *cache, void *const *objects,
+                                    size_t count)
+{
+    void **top = cache->top;
+
+    memcpy(top, objects, count * sizeof(*objects));
+    HSL_PUBLISH(cache->top, top + count);
+}
+
+HSL_INLINE void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool)
+{
+    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top) : NULL;
+    void *fetched;
+
+    if (HSL_LIKELY(object != NULL))
+        return object;
+    return HSL_FOR_LAYOUT(hsl_pool_get_slow)(lcore, pool, &fetched, 1) == 0 ? fetched : NULL;
+}
+
+HSL_INLINE void hsl_pool_put(struct hsl_lcore *lcore, struct hsl_pool *pool, void *object)
+{
+    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+
+    if (HSL_LIKELY(cache != NULL && cache->top != cache->end)) {
+        hsl_pool_cache_add(cache, &object, 1);
+    } else {
+        void *in_memory = object;
+
+        HSL_FOR_LAYOUT(hsl_pool_put_slow)(lcore, pool, &in_memory, 1);
+    }
+}
+
+HSL_INLINE int hsl_pool_get_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool, void **objects,
+                                 size_t count)
+{
+    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+
+    if (HSL_UNLIKELY(cache == NULL || count > (size_t)(cache->top - hsl_pool_cache_bottom(cache))))
+        return HSL_FOR_LAYOUT(hsl_pool_get_slow)(lcore, pool, objects, count);
+    hsl_pool_cache_take(cache, objects, count);
+    return 0;
+}
+
+HSL_INLINE void hsl_pool_put_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool,
+                                  void *const *objects, size_t count)
+{
+    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+
+    if (HSL_UNLIKELY(cache == NULL || count > (size_t)(cache->end - cache->top)))
+        HSL_FOR_LAYOUT(hsl_pool_put_slow)(lcore, pool, objects, count);
+    else
+        hsl_pool_cache_add(cache, objects, count);
+}
+
+HSL_INLINE void *hsl_pool_object_of(const struct hsl_pool *pool, const void *address)
+{
+    return hsl_pool_at(pool, hsl_pool_index(pool, address));
+}
+
+HSL_INLINE struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
+                                            const struct hsl_pool_config *config,
+                                            struct hsl_error *error)
+{
+    return hsl_pool_create_sized(heap, node, config, sizeof(*config), error);
+}
+
+HSL_INLINE void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats)
+{
+    hsl_pool_read_stats_sized(pool, stats, sizeof(*stats));
+}
+
+HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
+                              struct hsl_pool_stats *stats)
+{
+    return hsl_stats_pool_sized(heap, id, stats, sizeof(*stats));
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -28,6 +28,9 @@ jansson_dep = dependency('jansson', required: get_option('programs'))
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 
 subdir('src')
+if jansson_dep.found()
+    subdir('bench')
+endif
 if cmocka_dep.found()
     subdir('tests')
 endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* hugeslab through an lcore. */
+#ifndef BENCH_ADAPTERS_LCORE_H
+#define BENCH_ADAPTERS_LCORE_H
+
+#define ADAPTER_BULK
+#define ADAPTER_ALIGNED
+#define ADAPTER_REALLOC
+#define adapter_open heap_open
+#define adapter_attach heap_attach
+#define adapter_detach heap_detach
+
+INLINE void *adapter_alloc(void *lcore, size_t size)
+{
+    return hsl_alloc(lcore, size);
+}
+
+INLINE void adapter_free(void *lcore, void *object, size_t size)
+{
+    (void)size;
+    hsl_free(lcore, object);
+}
+
+INLINE bool adapter_alloc_bulk(void *lcore, size_t size, void **objects)
+{
+    return hsl_alloc_bulk(lcore, size, objects, BURST) == 0;
+}
+
+INLINE void adapter_free_bulk(void *lcore, size_t size, void **objects)
+{
+    (void)size;
+    hsl_free_bulk(lcore, objects, BURST);
+}
+
+INLINE void *adapter_alloc_aligned(void *lcore, size_t size)
+{
+    return hsl_alloc_aligned(lcore, size, OBJECT_ALIGN);
+}
+
+INLINE void *adapter_realloc(void *lcore, void *object, size_t size)
+{
+    return hsl_realloc(lcore, object, size);
+}
+
+#include "loops.h"
+
+#endif

@@ -1,0 +1,23 @@
+# Every allocator is called without a PLT stub, and the compiler may not reason about malloc.
+bench_options = {
+    'include_directories': [private_include, include_directories('.')],
+    'c_args': ['-fno-plt', '-fno-builtin-malloc', '-fno-builtin-free', '-fno-builtin-realloc',
+               '-fno-builtin-posix_memalign',
+               '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version())],
+}
+bench_deps = [hugeslab_dep, jansson_dep, threads_dep, cc.find_library('m'), cc.find_library('dl')]
+
+# A library of their own keeps DPDK's compiler flags from the other adapters.
+if dpdk_dep.found()
+    bench_dpdk = static_library('bench-dpdk', 'adapters/eal.c', 'adapters/mempool.c',
+                                'adapters/rte_malloc.c',
+                                dependencies: dpdk_dep, kwargs: bench_options)
+    bench_deps += declare_dependency(link_whole: bench_dpdk)
+endif
+
+bench_program = executable('hugeslab-bench',
+    'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
+    'summary.c', 'table.c', 'worker.c',
+    'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
+    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c',
+    dependencies: bench_deps, install: true, kwargs: bench_options)

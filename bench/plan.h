@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the scheduler and a worker process tell each other. They send these structs as they are, so
+ * none holds a pointer. */
+#ifndef BENCH_PLAN_H
+#define BENCH_PLAN_H
+
+#include <limits.h>
+
+#include <hugeslab/hugeslab.h>
+
+#include "base/util.h"
+
+#define NAME_BYTES 32
+#define MAX_THREADS 256
+#define BURST 32
+#define RING_SLOTS 1024
+#define OBJECT_ALIGN 64 /* of LOOP_ALIGNED */
+#define JUMBO_MIN 1500  /* the sizes that LOOP_SHIFT moves to */
+#define JUMBO_MAX 9216
+#define PERCENTILES 4 /* p50, p99, p99.9, p99.99 */
+#define MEAN_WORKLOADS 8
+#define HUGETLBFS "/dev/hugepages"
+
+enum loop {
+    LOOP_REPLACE,
+    LOOP_ALIGNED,
+    LOOP_REALLOC,
+    LOOP_LARSON,
+    LOOP_ORDERED,
+    LOOP_BURST,
+    LOOP_PIPELINE,
+    LOOP_BULK_PIPELINE,
+    LOOP_EXCHANGE,
+    LOOP_SURGE,
+    LOOP_SHIFT,
+    LOOP_FLOWS, /* no loop of ours: runs hugeslab-flows */
+};
+
+/* In which objects are freed. */
+enum order {
+    ORDER_FIFO,
+    ORDER_LIFO,
+    ORDER_RANDOM,
+    ORDER_INTERLEAVED
+};
+
+/* Sets of workloads, as bits. */
+enum suite {
+    SUITE_MEAN = 1,  /* those of the geometric mean */
+    SUITE_POOL = 2,  /* one size, where mempool drivers and cache sizes differ */
+    SUITE_ORDER = 4, /* one size, freed in a given order */
+    SUITE_OTHER = 8,
+    SUITE_ALL = 15,
+};
+
+struct workload {
+    char name[NAME_BYTES];
+    enum loop loop;
+    unsigned suites;
+    size_t live; /* objects per thread */
+    size_t min_size;
+    size_t max_size;
+    enum order order;
+};
+
+/* What an allocator offers, as bits. Rows are compared with peers of the same kind. */
+enum kind {
+    KIND_FLOOR = 1,
+    KIND_HEAP = 2, /* hugeslab through an lcore */
+    KIND_MALLOC = 4,
+    KIND_RTE_MALLOC = 8,
+    KIND_POOL = 16,
+    KIND_UNCACHED_POOL = 32,
+};
+
+struct allocator {
+    char name[NAME_BYTES];
+    char adapter[NAME_BYTES];
+    enum kind kind;
+    bool ours;
+    unsigned suites; /* where it runs unless it is asked for by name */
+    enum hsl_pages pages;
+    char variant[PATH_MAX]; /* the library to preload, or the mempool driver */
+    char settings[128];     /* NAME=VALUE words for the environment, which turn on hugepages */
+    char flows[NAME_BYTES]; /* its name in hugeslab-flows, if it has one */
+};
+
+struct plan {
+    struct workload workload;
+    struct allocator allocator;
+    uint64_t seed;
+    uint64_t run_ns;
+    size_t reservation; /* for allocators that take their memory in advance */
+    unsigned threads;
+    int cpus[MAX_THREADS];
+};
+
+/* The answer to a plan, and then to each request for a sample. */
+struct sample {
+    char error[512]; /* if not empty, nothing else is valid and the worker has ended */
+    bool out_of_memory;
+    double ns_per_pair;
+    double burst_ns[PERCENTILES];
+    uint64_t pairs;
+    uint64_t faults;
+    size_t resident; /* the most that the process was seen to hold, less the harness's arrays */
+    size_t used;     /* the most by the allocator's own count; 0 if it has none */
+    char pages[NAME_BYTES];
+};
+
+static inline bool loop_hands_over(enum loop loop)
+{
+    return loop == LOOP_PIPELINE || loop == LOOP_BULK_PIPELINE || loop == LOOP_EXCHANGE;
+}
+
+static inline bool pages_are_hugetlb(enum hsl_pages pages)
+{
+    return pages == HSL_PAGES_HUGETLB || pages == HSL_PAGES_2M || pages == HSL_PAGES_1G;
+}
+
+#endif

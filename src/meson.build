@@ -67,3 +67,7 @@ pkgconfig.generate(hugeslab_lib, description: 'Hugepage allocator for packet-pro
 install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
                 '../include/hugeslab/pool.h', '../include/hugeslab/debug.h', subdir: 'hugeslab')
+
+if dpdk_dep.found()
+    subdir('dpdk')
+endif

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A handle for each thread. The table of them is this process's own, so a secondary may use the
+ * same lcore ids as the primary.
+ */
+#include <errno.h>
+#include <numa.h>
+
+#include "dpdk/adapter.h"
+
+/* The first CPU of an lcore that EAL started, else -1. */
+static int cpu_of(unsigned lcore_id)
+{
+    if (!rte_lcore_has_role(lcore_id, ROLE_RTE) && !rte_lcore_has_role(lcore_id, ROLE_SERVICE))
+        return -1;
+
+    rte_cpuset_t cpus = rte_lcore_cpuset(lcore_id);
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus))
+            return cpu;
+    return -1;
+}
+
+/* The nodes with memory that have an lcore. Without any, EAL's first node. */
+uint64_t hsl_dpdk_lcores_nodes(void)
+{
+    uint64_t nodes = 0;
+
+    for (unsigned id = 0; id < RTE_MAX_LCORE; id++) {
+        int cpu = cpu_of(id);
+        int node = cpu >= 0 ? numa_node_of_cpu(cpu) : -1;
+
+        if (node >= 0 && node < HSL_MAX_NODES && numa_node_size64(node, NULL) > 0)
+            nodes |= (uint64_t)1 << node;
+    }
+    return nodes != 0 ? nodes : (uint64_t)1 << rte_socket_id_by_idx(0);
+}
+
+/* EAL reuses the id, perhaps on another node. */
+static void lcore_ended(unsigned lcore_id, void *context)
+{
+    struct hsl_dpdk *dpdk = context;
+
+    hsl_lcore_detach(dpdk->lcores[lcore_id + 1]);
+    dpdk->lcores[lcore_id + 1] = NULL;
+}
+
+/* The thread may exit just as the heap is destroyed, so see that the heap is still there. */
+static void thread_ended(void *lcore)
+{
+    const struct hsl_dpdk *dpdk;
+
+    pthread_mutex_lock(&hsl_dpdk_lock);
+    TAILQ_FOREACH(dpdk, &hsl_dpdk_heaps, link)
+        if (hsl_heap_owns(dpdk->heap, lcore))
+            hsl_lcore_detach(lcore);
+    pthread_mutex_unlock(&hsl_dpdk_lock);
+}
+
+int hsl_dpdk_lcores_attach(struct hsl_dpdk *dpdk, bool all_required, struct hsl_error *error)
+{
+    int code = pthread_key_create(&dpdk->thread_key, thread_ended);
+
+    if (code != 0)
+        return hsl_error_set(error, code, "cannot make a thread key: %s", strerror(code));
+    dpdk->lcore_callback = rte_lcore_callback_register("hugeslab", NULL, lcore_ended, dpdk);
+    if (dpdk->lcore_callback == NULL) {
+        pthread_key_delete(dpdk->thread_key);
+        return hsl_error_set(error, ENOMEM, "EAL cannot register an lcore callback");
+    }
+    for (unsigned id = 0; id < RTE_MAX_LCORE; id++) {
+        int cpu = cpu_of(id);
+        struct hsl_error why;
+
+        if (cpu < 0)
+            continue;
+        dpdk->lcores[id + 1] = hsl_lcore_attach(dpdk->heap, cpu, &why);
+        if (dpdk->lcores[id + 1] == NULL && (all_required || why.code != ENODEV))
+            return hsl_error_set(error, why.code, "lcore %u: %s", id, why.message);
+    }
+    return 0;
+}
+
+void hsl_dpdk_lcores_detach(struct hsl_dpdk *dpdk)
+{
+    if (dpdk->lcore_callback == NULL)
+        return;
+    rte_lcore_callback_unregister(dpdk->lcore_callback); /* runs lcore_ended() for each */
+    pthread_key_delete(dpdk->thread_key);
+}
+
+struct hsl_lcore *hsl_dpdk_lcore_slow(struct hsl_dpdk *dpdk)
+{
+    unsigned id = rte_lcore_id();
+    struct hsl_lcore *lcore = id == LCORE_ID_ANY ? pthread_getspecific(dpdk->thread_key) : NULL;
+    struct hsl_error error;
+
+    if (lcore != NULL)
+        return lcore;
+    lcore = hsl_lcore_attach(dpdk->heap, HSL_CPU_CURRENT, &error);
+    if (lcore == NULL)
+        return fail_with(error.code);
+    if (id != LCORE_ID_ANY) {
+        dpdk->lcores[id + 1] = lcore;
+    } else if (pthread_setspecific(dpdk->thread_key, lcore) != 0) {
+        hsl_lcore_detach(lcore);
+        return fail_with(ENOMEM);
+    }
+    return lcore;
+}

@@ -28,6 +28,9 @@ jansson_dep = dependency('jansson', required: get_option('programs'))
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
 
 subdir('src')
+if jansson_dep.found() and dpdk_dep.found()
+    subdir('apps/flows')
+endif
 if jansson_dep.found()
     subdir('bench')
 endif

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* EAL's own heap. eal.c has it reserved at start-up, so that it never grows or shrinks. */
+#include <rte_malloc.h>
+
+#include "allocator.h"
+
+static inline void *object_alloc(void *handle __rte_unused, size_t size)
+{
+    return rte_malloc(NULL, size, 0);
+}
+
+static inline void object_free(void *handle __rte_unused, void *object, size_t size __rte_unused)
+{
+    rte_free(object);
+}
+
+static size_t heaps_used(void)
+{
+    size_t bytes = 0;
+
+    for (unsigned i = 0; i < rte_socket_count(); i++) {
+        struct rte_malloc_socket_stats stats;
+
+        if (rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &stats) == 0)
+            bytes += stats.heap_allocsz_bytes;
+    }
+    return bytes;
+}
+
+static const struct allocator allocator = {
+    .name = "rte_malloc",
+    .mbuf_pool = rte_pktmbuf_pool_create,
+    .used = heaps_used,
+};

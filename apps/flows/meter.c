@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The flow meter. A flow is allocated at its first packet and ends when it has been idle. It keeps
+ * a copy of its newest segment, as a reassembler would; the one before goes to an exporter, which
+ * is on another lcore if there is one.
+ *
+ * With many flows every access misses the cache, so each step runs over a whole burst and
+ * prefetches for the next.
+ */
+#include "meter.h"
+
+#include ALLOCATOR_HEADER
+
+#define SWEPT_SLOTS (4 * BURST)
+
+/* Stands for whatever would read the payload. The first word and the last overlap if they must. */
+static uint64_t inspect(const uint8_t *segment, size_t size)
+{
+    uint32_t first;
+    uint32_t last;
+
+    memcpy(&first, segment, sizeof(first));
+    memcpy(&last, segment + size - sizeof(last), sizeof(last));
+    return ((uint64_t)first << 32 | last) * (2 * size + 1);
+}
+
+static void export_records(struct exporter *exporter, const struct record *records, unsigned count)
+{
+    for (const struct record *record = records; record < records + count; record++) {
+        if (record->is_flow) {
+            const struct flow *flow = record->object;
+
+            exporter->flows++;
+            exporter->packets += flow->packets;
+            exporter->bytes += flow->bytes;
+            csv_add(&exporter->csv, flow);
+        } else {
+            exporter->segments++;
+            exporter->digest += inspect(record->object, record->size);
+        }
+        object_free(exporter->handle, record->object, record->size);
+    }
+}
+
+static void hand_over(struct meter *meter)
+{
+    if (meter->exporters->inbox != NULL)
+        meter_send(meter);
+    else
+        export_records(meter->exporters, meter->outbox, meter->outbox_count);
+    meter->outbox_count = 0;
+}
+
+static inline void retire_segment(struct meter *meter, const struct flow *flow)
+{
+    if (flow->segment == NULL)
+        return;
+    meter->outbox[meter->outbox_count++] =
+        (struct record){flow->segment, flow->segment_size, false};
+    if (meter->exporters->inbox == NULL)
+        prefetch_ends(flow->segment, flow->segment_size);
+}
+
+static inline void retire_flow(struct meter *meter, struct flow *flow)
+{
+    retire_segment(meter, flow);
+    meter->outbox[meter->outbox_count++] = (struct record){flow, sizeof(*flow), true};
+}
+
+static inline bool is_idle(const struct meter *meter, const struct slot *slot, uint32_t now)
+{
+    return (slot->flow != NULL) & (now - slot->last_seen > meter->timeout);
+}
+
+/* The packet's flow, new if need be; NULL if there is no room for it. */
+static inline struct flow *flow_of(struct meter *meter, const struct flow_key *key, uint32_t hash,
+                                   uint32_t now)
+{
+    struct table *table = &meter->table;
+    struct slot *slot = table_find(table, key, hash);
+
+    /* The sweep may be late, and where a flow ends should not depend on that. */
+    if (unlikely(is_idle(meter, slot, now))) {
+        retire_flow(meter, table_remove(table, slot));
+        slot = table_find(table, key, hash);
+    }
+    if (slot->flow == NULL) {
+        struct flow *flow =
+            table_is_full(table) ? NULL : object_alloc(meter->handle, sizeof(*flow));
+
+        if (flow == NULL)
+            return NULL;
+        *flow = (struct flow){.key = *key};
+        *slot = (struct slot){.flow = flow, .hash = hash};
+        table->count++;
+    }
+    slot->last_seen = now;
+    return slot->flow;
+}
+
+static inline void count_packet(struct meter *meter, const struct frame *frame,
+                                const struct packet *packet, uint32_t hash)
+{
+    struct flow *flow = flow_of(meter, &packet->key, hash, frame->time);
+    size_t size = RTE_MIN(packet->segment_size, (uint32_t)MAX_OBJECT);
+
+    if (unlikely(flow == NULL)) {
+        meter->dropped++;
+        return;
+    }
+    flow->packets++;
+    flow->bytes += frame->captured;
+    if (unlikely(packet->key.ports_missing)) {
+        meter->malformed++;
+        return;
+    }
+    retire_segment(meter, flow);
+    flow->segment = object_alloc(meter->handle, size);
+    flow->segment_size = size;
+    if (likely(flow->segment != NULL))
+        memcpy(flow->segment, packet->segment, size);
+    else
+        meter->dropped_segments++;
+}
+
+/* Takes up to BURST idle flows out of the next few slots of the table. */
+static unsigned sweep(struct meter *meter, uint32_t now, struct flow **idle)
+{
+    struct table *table = &meter->table;
+    size_t index = meter->sweep;
+    unsigned count = 0;
+
+    for (size_t end = index + SWEPT_SLOTS; index < end && count < BURST;) {
+        struct slot *slot = &table->slots[index & table->mask];
+
+        if (likely(!is_idle(meter, slot, now))) {
+            index++;
+            continue;
+        }
+        idle[count] = table_remove(table, slot);
+        prefetch_ends(idle[count++], sizeof(struct flow));
+    }
+    meter->sweep = index;
+    return count;
+}
+
+static void count_burst(struct meter *meter, const struct burst *burst)
+{
+    const struct table *table = &meter->table;
+    struct packet packets[BURST];
+    const struct frame *frames[BURST];
+    uint32_t hashes[BURST];
+    struct flow *idle[BURST];
+    unsigned count = 0;
+
+    for (const struct frame *frame = burst->frames; frame < burst->frames + burst->count; frame++) {
+        enum verdict verdict = packet_parse(burst->link, frame, &packets[count]);
+
+        meter->other += verdict == PACKET_OTHER;
+        meter->malformed += verdict == PACKET_MALFORMED;
+        frames[count] = frame;
+        count += verdict == PACKET_FLOW;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        hashes[i] = table_hash(table, &packets[i].key);
+        rte_prefetch0(&table->slots[hashes[i] & table->mask]);
+    }
+
+    unsigned idle_count = sweep(meter, count > 0 ? frames[0]->time : burst->time, idle);
+
+    for (unsigned i = 0; i < count; i++)
+        prefetch_ends(table_probe(table, hashes[i], hashes[i])->flow, sizeof(struct flow));
+    for (unsigned i = 0; i < idle_count; i++)
+        retire_flow(meter, idle[i]);
+    for (unsigned i = 0; i < count; i++)
+        count_packet(meter, frames[i], &packets[i], hashes[i]);
+    hand_over(meter);
+}
+
+static void finish(struct meter *meter)
+{
+    for (size_t index = 0; index <= meter->table.mask; index++) {
+        if (meter->table.slots[index].flow != NULL)
+            retire_flow(meter, meter->table.slots[index].flow);
+        if (meter->outbox_count >= BURST)
+            hand_over(meter);
+    }
+    hand_over(meter);
+}
+
+const struct engine ENGINE = {&allocator, count_burst, finish, export_records};

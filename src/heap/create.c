@@ -9,8 +9,6 @@
 #include "os/supplied.h"
 #include "os/topology.h"
 
-#define DEFAULT_BYTES_PER_NODE (256 * MIB)
-
 /* A newer caller's fields are fine while they keep their defaults. */
 static int read_config(struct hsl_config *config, const struct hsl_config *given, size_t size,
                        struct hsl_error *error)

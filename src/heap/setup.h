@@ -8,6 +8,8 @@
 
 #include "heap/format.h"
 
+#define DEFAULT_BYTES_PER_NODE (256 * MIB)
+
 struct heap_setup {
     struct hsl_heap heap;
     /* On other cache lines than `heap`, which the data path reads. */

@@ -259,9 +259,15 @@ static int reserve_kind(struct hsl_region *region, size_t bytes, enum hsl_pages 
             return result;
         result = hsl_os_verify(region, error);
     }
-    if (result != 0)
-        hsl_os_unmap(region);
-    return result;
+    if (result == 0)
+        return 0;
+    hsl_os_unmap(region);
+    /* Unbound memory comes from another node when this one is short. The shortage is the cause. */
+    int shortage = is_hugetlb(region) && !region->bound
+                       ? hsl_os_check_hugetlb(node, region->page_size, region->bytes, error)
+                       : 0;
+
+    return shortage != 0 ? shortage : result;
 }
 
 int hsl_os_reserve(struct hsl_region *region, size_t bytes, enum hsl_pages pages, int node,

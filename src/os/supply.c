@@ -62,6 +62,14 @@ static int check_limit(const struct cgroup_limit *limit, const char *what, size_
                          limit->used + bytes, limit->file);
 }
 
+int hsl_os_check_hugetlb_limit(size_t page_size, size_t bytes, struct hsl_error *error)
+{
+    struct cgroup_limit limit = hsl_os_hugetlb_limit(page_size);
+
+    return check_limit(&limit, page_size == GIB ? "1 GiB hugepages" : "2 MiB hugepages", bytes,
+                       error);
+}
+
 int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_error *error)
 {
     struct hugepage_pool pool, large;
@@ -72,12 +80,8 @@ int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_er
                              "/sys/kernel/mm/hugepages shows no %s hugepages on this host; choose "
                              "another kind of page, or \"any\"",
                              SIZE_TEXT(page_size));
-    if (pool.free >= needed) {
-        struct cgroup_limit limit = hsl_os_hugetlb_limit(page_size);
-
-        return check_limit(&limit, page_size == GIB ? "1 GiB hugepages" : "2 MiB hugepages", bytes,
-                           error);
-    }
+    if (pool.free >= needed)
+        return hsl_os_check_hugetlb_limit(page_size, bytes, error);
     bool has_large = bytes % GIB != 0 && hsl_os_hugepages(node, GIB, &large) == 0 && large.free > 0;
 
     return hsl_error_set(error, ENOMEM,

@@ -36,6 +36,7 @@ const char *hsl_os_thp_mode(void);
  * The counts are hints: only populating proves anything.
  */
 int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_error *error);
+int hsl_os_check_hugetlb_limit(size_t page_size, size_t bytes, struct hsl_error *error);
 int hsl_os_check_memory(int node, size_t bytes, struct hsl_error *error);
 int hsl_os_check_thp(struct hsl_error *error);
 

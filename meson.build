@@ -32,6 +32,7 @@ if jansson_dep.found() and dpdk_dep.found()
     subdir('apps/flows')
 endif
 if jansson_dep.found()
+    subdir('apps/hugeslab')
     subdir('bench')
 endif
 if cmocka_dep.found()

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The subcommands of hugeslab. Each gets its own name as argv[0], and returns the exit status. */
+#ifndef HUGESLAB_COMMANDS_H
+#define HUGESLAB_COMMANDS_H
+
+#define EXIT_USAGE 2
+
+int doctor_main(int argc, char **argv);
+
+#endif

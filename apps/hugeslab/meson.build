@@ -1,0 +1,6 @@
+hugeslab_program = executable('hugeslab',
+                              'main.c',
+                              'doctor.c', 'doctor_survey.c', 'doctor_trial.c',
+                              c_args: '-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
+                              dependencies: [internal_dep, jansson_dep],
+                              install: true)

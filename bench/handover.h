@@ -9,6 +9,7 @@
 /* Bursts that an exchanging thread sends before it takes one, so that it does not spend each round
  * waiting for the other's cache line. */
 #define EXCHANGE_LEAD 8
+#define BACK_OFF_CYCLES 1000
 
 /* One side of a ring. It reads the other side's counter only once it has reached `limit`. */
 struct ring_end {
@@ -25,11 +26,24 @@ INLINE struct ring_end ring_end_at(struct ring *ring, const uint64_t *own_counte
     return end;
 }
 
+/* Each look at the other side's counter takes its cache line from the side that is the bottleneck.
+ */
+INLINE void ring_back_off(void)
+{
+    for (int i = 0; i < BACK_OFF_CYCLES; i++)
+        __asm__ volatile("");
+}
+
 INLINE void **ring_wait(struct ring_end *end, const uint64_t *other_counter, uint64_t ahead)
 {
     /* Acquire: the other side's use of the slots. Pairs with the release in ring_advance(). */
-    while (end->next == end->limit)
-        end->limit = __atomic_load_n(other_counter, __ATOMIC_ACQUIRE) + ahead;
+    while (end->next == end->limit &&
+           (end->limit = __atomic_load_n(other_counter, __ATOMIC_ACQUIRE) + ahead) == end->next)
+        ring_back_off();
+    if (end->next + 1 < end->limit) {
+        for (size_t i = 0; i < BURST; i += CACHE_LINE / sizeof(void *))
+            __builtin_prefetch(&end->ring->slots[(end->next + 1) % RING_BURSTS][i]);
+    }
     return end->ring->slots[end->next % RING_BURSTS];
 }
 

@@ -1,3 +1,4 @@
 # One folder per layer, each a test suite.
 subdir('support')
 subdir('os')
+subdir('bench')

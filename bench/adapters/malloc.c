@@ -5,6 +5,7 @@
 #include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "adapter.h"
 
@@ -40,10 +41,14 @@ static void require_symbol(const char *library, const char *symbol)
 /* tcmalloc takes its first memory from sbrk(), before it has read its hugepage setting. */
 static void use_up_early_memory(void)
 {
-    static void *kept[2 * MIB / (8 * KIB)];
+    static void *volatile kept;
+    uintptr_t early_end = (uintptr_t)sbrk(0);
 
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        kept[i] = malloc(8 * KIB);
+    for (size_t size = 8; size <= 32 * KIB; size += max_size(size / 32, 8)) {
+        do
+            kept = malloc(size);
+        while (kept != NULL && (uintptr_t)kept < early_end);
+    }
 }
 
 static void adapter_open(const struct plan *plan)

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Runs each hot path under callgrind, which dumps its counts under the path's name for
+ * budget_test.py. "harness" is the same loop with no allocator, to be subtracted.
+ */
+#include <err.h>
+#include <stdlib.h>
+
+#include <valgrind/callgrind.h>
+
+#include <hugeslab/hugeslab.h>
+
+#define LIVE 256
+#define PAIRS 16384 /* as in budget_test.py */
+#define BURST 32
+#define WARM_UPS 3
+
+static struct {
+    size_t slot;
+    size_t size;
+} steps[PAIRS];
+static struct hsl_heap *heap;
+
+/* Defines a function that replaces random live objects by others of 16 to 1024 bytes. */
+#define REPLACING(name, allocate, release)                                                         \
+    __attribute__((noinline)) static void name(void *handle, void **slots)                         \
+    {                                                                                              \
+        for (size_t i = 0; i < PAIRS; i++) {                                                       \
+            void **slot = &slots[steps[i].slot];                                                   \
+            void *object = *slot;                                                                  \
+            size_t size = steps[i].size;                                                           \
+                                                                                                   \
+            __asm__ volatile("" ::"r"(handle), "r"(size));                                         \
+            release;                                                                               \
+            *slot = allocate;                                                                      \
+        }                                                                                          \
+    }
+
+static inline void *opaque(void *object)
+{
+    __asm__ volatile("" : "+r"(object));
+    return object;
+}
+
+REPLACING(harness, opaque(object), (void)0)
+REPLACING(tiny, hsl_alloc(handle, size), hsl_free(handle, object))
+REPLACING(aligned, hsl_alloc_aligned(handle, size, 64), hsl_free(handle, object))
+REPLACING(no_lcore, hsl_heap_alloc(heap, size), hsl_heap_free(heap, object))
+
+__attribute__((noinline)) static void bulk(void *handle, void **slots)
+{
+    for (size_t i = 0; i < PAIRS / BURST; i++) {
+        if (hsl_alloc_bulk(handle, steps[i].size, slots, BURST) != 0)
+            errx(EXIT_FAILURE, "bulk: the heap is full");
+        hsl_free_bulk(handle, slots, BURST);
+    }
+}
+
+static void measure(const char *name, void (*path)(void *handle, void **slots), void *handle)
+{
+    void *slots[LIVE] = {NULL};
+
+    for (int i = 0; i < WARM_UPS; i++)
+        path(handle, slots);
+    CALLGRIND_TOGGLE_COLLECT;
+    path(handle, slots);
+    CALLGRIND_TOGGLE_COLLECT;
+    CALLGRIND_DUMP_STATS_AT(name);
+    if (path != harness && slots[0] == NULL)
+        errx(EXIT_FAILURE, "%s: the heap is full", name);
+}
+
+int main(void)
+{
+    struct hsl_config config = {.pages = HSL_PAGES_4K};
+    struct hsl_error error;
+    unsigned short seed[3] = {1, 2, 3};
+
+    for (size_t i = 0; i < PAIRS; i++) {
+        steps[i].slot = nrand48(seed) % LIVE;
+        steps[i].size = 16 + nrand48(seed) % (1024 - 16 + 1);
+    }
+    heap = hsl_heap_create(&config, &error);
+    struct hsl_lcore *lcore = heap != NULL ? hsl_lcore_attach(heap, HSL_CPU_CURRENT, &error) : NULL;
+
+    if (lcore == NULL)
+        errx(EXIT_FAILURE, "%s", error.message);
+    measure("harness", harness, NULL);
+    measure("tiny", tiny, lcore);
+    measure("aligned", aligned, lcore);
+    measure("bulk", bulk, lcore);
+    measure("no-lcore", no_lcore, NULL);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,27 @@
+bench_python = find_program('python3')
+bench_test = {'suite': 'bench', 'protocol': 'tap', 'timeout': 180,
+              'env': {'PYTHONDONTWRITEBYTECODE': '1'}}
+
+# A sanitizer replaces malloc, and does not run under valgrind.
+if get_option('b_sanitize') != 'none' or meson.is_cross_build()
+    subdir_done()
+endif
+
+if jansson_dep.found()
+    false_mallocs = []
+    foreach name, one_object : {'passing_malloc': 0, 'broken_malloc': 1}
+        false_mallocs += shared_module(name, 'false_malloc.c',
+                                       c_args: '-DONE_OBJECT=@0@'.format(one_object))
+    endforeach
+    test('report', bench_python, kwargs: bench_test,
+         args: [files('report_test.py'), bench_program, files('../../scripts/chart.py'),
+                false_mallocs])
+endif
+
+# The budgets are for the default build.
+if (cc.get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64' and
+    get_option('optimization') == '3' and not get_option('checked') and
+    not get_option('b_coverage') and cc.has_header('valgrind/callgrind.h'))
+    hot_paths = executable('hot_paths', 'hot_paths.c', dependencies: hugeslab_dep)
+    test('budget', bench_python, args: [files('budget_test.py'), hot_paths], kwargs: bench_test)
+endif

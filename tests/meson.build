@@ -1,4 +1,5 @@
 # One folder per layer, each a test suite.
 subdir('support')
 subdir('os')
+subdir('core')
 subdir('bench')

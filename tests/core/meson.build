@@ -1,0 +1,45 @@
+# Two more copies of the engine, to use in place of internal_dep. The set-up code is the library's.
+setup_objects = hugeslab_lib.get_shared_lib().extract_objects(setup_sources)
+checked_args = ['-UHSL_CHECKED', '-DHSL_CHECKED=1']
+checked_engine_dep = declare_dependency(
+    link_with: static_library('checked_engine', engine_sources, objects: setup_objects,
+                              c_args: checked_args, include_directories: private_include,
+                              override_options: ['optimization=1']),
+    compile_args: checked_args,
+    include_directories: private_include,
+    dependencies: [hwloc_dep, numa_dep])
+
+# Not found where the compiler lacks AddressSanitizer, or the build has a sanitizer that excludes it.
+asan_args = ['-fsanitize=address', '-fno-omit-frame-pointer']
+asan_engine_dep = dependency('', required: false)
+if (get_option('b_sanitize') not in ['thread', 'memory'] and not meson.is_cross_build()
+    and cc.links('int main(void) { return 0; }', args: asan_args, name: 'AddressSanitizer'))
+    asan_engine_dep = declare_dependency(
+        link_with: static_library('asan_engine', engine_sources, objects: setup_objects,
+                                  c_args: asan_args, include_directories: private_include,
+                                  override_options: ['optimization=1']),
+        compile_args: asan_args,
+        link_args: asan_args,
+        include_directories: private_include,
+        dependencies: [hwloc_dep, numa_dep])
+endif
+
+# "core/fixture.h". List it before the engine, which may be any of the three.
+core_fixture_dep = declare_dependency(
+    link_whole: static_library('core_fixture', 'fixture.c', include_directories: private_include,
+                               dependencies: host_support_dep),
+    dependencies: host_support_dep)
+
+# Each is compiled once, and runs on this build's engine and on the checked one.
+foreach name : ['alloc']
+    program = executable(name + '_test', name + '_test.c',
+                         dependencies: [core_fixture_dep, internal_dep],
+                         override_options: ['optimization=1'])
+    test(name, program, suite: 'core', timeout: 120)
+    if not get_option('checked')
+        test(name + '-checked',
+             executable(name + '_checked_test', objects: program.extract_objects(name + '_test.c'),
+                        dependencies: [core_fixture_dep, checked_engine_dep]),
+             suite: 'core', timeout: 120)
+    endif
+endforeach

@@ -105,7 +105,7 @@ run_tests() {
     shift
     # A wrapper or a test setup changes the log's name.
     rm -f -- "$directory"/meson-logs/*.json
-    meson test -C "$directory" --no-rebuild --print-errorlogs "$@" || status=$?
+    meson test -C "$directory" --print-errorlogs "$@" || status=$?
     for log in "$directory"/meson-logs/*.json; do
         [[ ! -e $log ]] || python3 "$root/scripts/count_tests.py" "$log"
     done

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/rseq.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@
 #define NOBODY 65534
 
 /* The tests' own reading of sysfs, so that a fault in the library's cannot make them skip. */
-static void read_line(const char *path, char *line, int size)
+void read_line(const char *path, char *line, int size)
 {
     FILE *file = fopen(path, "r");
 
@@ -86,6 +87,8 @@ long page_faults(void)
     struct rusage usage;
 
     touch_stack();
+    /* The kernel writes here when it preempts the thread, which after a fork copies the page. */
+    ((volatile struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset))->flags |= 0;
     getrusage(RUSAGE_THREAD, &usage);
     return usage.ru_minflt + usage.ru_majflt;
 }

@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+/* The first line of a file; empty if there is none. */
+void read_line(const char *path, char *line, int size);
+
 /* On all nodes, less those promised to a mapping. */
 size_t free_hugepages(size_t page_size);
 

@@ -1,37 +1,51 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "catalogue.h"
 
+#include <fnmatch.h>
+
 #define IN_FLIGHT (RING_SLOTS / 2 + BURST) /* a full ring and a burst at each end, per thread */
 #define POOL_MAX_SIZE (64 * KIB)
 
 /* clang-format off */
+#define LOOP(name_, loop_, suites_, live_, min_, max_, order_) \
+    {.name = name_, .loop = loop_, .suites = suites_, .live = live_, .min_size = min_, \
+     .max_size = max_, .order = order_}
 #define ORDERED(name, order) \
-    {name "-16",   LOOP_ORDERED, SUITE_ORDER, 1024, 16,   16,   order}, \
-    {name "-64",   LOOP_ORDERED, SUITE_ORDER, 1024, 64,   64,   order}, \
-    {name "-256",  LOOP_ORDERED, SUITE_ORDER, 1024, 256,  256,  order}, \
-    {name "-1024", LOOP_ORDERED, SUITE_ORDER, 1024, 1024, 1024, order}
+    LOOP(name "-16",   LOOP_ORDERED, SUITE_ORDER, 1024, 16,   16,   order), \
+    LOOP(name "-64",   LOOP_ORDERED, SUITE_ORDER, 1024, 64,   64,   order), \
+    LOOP(name "-256",  LOOP_ORDERED, SUITE_ORDER, 1024, 256,  256,  order), \
+    LOOP(name "-1024", LOOP_ORDERED, SUITE_ORDER, 1024, 1024, 1024, order)
+
+#define APPLICATION(name_, application_, unit_, allocators_, ...) \
+    {.name = name_, .loop = LOOP_APPLICATION, .suites = SUITE_OTHER, .application = application_, \
+     .unit = unit_, .allocators = allocators_, __VA_ARGS__}
+#define MALLOCS "glibc|mimalloc|jemalloc|tcmalloc"
 
 const struct workload workloads[] = {
-    {"mixed-400",     LOOP_REPLACE,       SUITE_MEAN,              400,       16,       1024,     0},
-    {"mixed-8k",      LOOP_REPLACE,       SUITE_MEAN,              8192,      16,       1024,     0},
-    {"flows-1m",      LOOP_REPLACE,       SUITE_MEAN,              1000000,   48,       400,      0},
-    {"mid",           LOOP_REPLACE,       SUITE_MEAN,              1024,      KIB,      32 * KIB, 0},
-    {"burst",         LOOP_BURST,         SUITE_MEAN | SUITE_POOL, BURST,     256,      256,      0},
-    {"pipeline",      LOOP_PIPELINE,      SUITE_MEAN,              IN_FLIGHT, 48,       1000,     0},
-    {"exchange",      LOOP_EXCHANGE,      SUITE_MEAN,              IN_FLIGHT, 48,       1000,     0},
-    {"surge",         LOOP_SURGE,         SUITE_MEAN,              1000000,   64,       512,      0},
-    {"fixed-400",     LOOP_REPLACE,       SUITE_POOL,              400,       256,      256,      0},
-    {"pipeline-bulk", LOOP_BULK_PIPELINE, SUITE_POOL,              IN_FLIGHT, 2304,     2304,     0},
-    {"large",         LOOP_REPLACE,       SUITE_OTHER,             64,        32 * KIB, 8 * MIB,  0},
-    {"aligned",       LOOP_ALIGNED,       SUITE_OTHER,             400,       16,       1024,     0},
-    {"realloc",       LOOP_REALLOC,       SUITE_OTHER,             400,       16,       1024,     0},
-    {"larson",        LOOP_LARSON,        SUITE_OTHER,             5000,      16,       1000,     0},
+    LOOP("mixed-400",     LOOP_REPLACE,       SUITE_MEAN,              400,       16,       1024,     0),
+    LOOP("mixed-8k",      LOOP_REPLACE,       SUITE_MEAN,              8192,      16,       1024,     0),
+    LOOP("flows-1m",      LOOP_REPLACE,       SUITE_MEAN,              1000000,   48,       400,      0),
+    LOOP("mid",           LOOP_REPLACE,       SUITE_MEAN,              1024,      KIB,      32 * KIB, 0),
+    LOOP("burst",         LOOP_BURST,         SUITE_MEAN | SUITE_POOL, BURST,     256,      256,      0),
+    LOOP("pipeline",      LOOP_PIPELINE,      SUITE_MEAN,              IN_FLIGHT, 48,       1000,     0),
+    LOOP("exchange",      LOOP_EXCHANGE,      SUITE_MEAN,              IN_FLIGHT, 48,       1000,     0),
+    LOOP("surge",         LOOP_SURGE,         SUITE_MEAN,              1000000,   64,       512,      0),
+    LOOP("fixed-400",     LOOP_REPLACE,       SUITE_POOL,              400,       256,      256,      0),
+    LOOP("pipeline-bulk", LOOP_BULK_PIPELINE, SUITE_POOL,              IN_FLIGHT, 2304,     2304,     0),
+    LOOP("large",         LOOP_REPLACE,       SUITE_OTHER,             64,        32 * KIB, 8 * MIB,  0),
+    LOOP("aligned",       LOOP_ALIGNED,       SUITE_OTHER,             400,       16,       1024,     0),
+    LOOP("realloc",       LOOP_REALLOC,       SUITE_OTHER,             400,       16,       1024,     0),
+    LOOP("larson",        LOOP_LARSON,        SUITE_OTHER,             5000,      16,       1000,     0),
     ORDERED("lifo", ORDER_LIFO),
     ORDERED("fifo", ORDER_FIFO),
     ORDERED("random", ORDER_RANDOM),
     ORDERED("interleaved", ORDER_INTERLEAVED),
-    {"shift",         LOOP_SHIFT,         SUITE_OTHER,             250000,    64,       512,      ORDER_FIFO},
-    {"shift-random",  LOOP_SHIFT,         SUITE_OTHER,             250000,    64,       512,      ORDER_RANDOM},
+    LOOP("shift",         LOOP_SHIFT,         SUITE_OTHER,             250000,    64,       512,      ORDER_FIFO),
+    LOOP("shift-random",  LOOP_SHIFT,         SUITE_OTHER,             250000,    64,       512,      ORDER_RANDOM),
+    APPLICATION("unordered_map", "map", "ns/pair", "@(hugeslab|pmr-pool|" MALLOCS ")", .live = 8192),
+    APPLICATION("list", "list", "ns/pair", "@(hugeslab|pmr-pool|" MALLOCS ")", .live = 8192),
+    APPLICATION("hugeslab-flows", "flows", "ns/packet",
+                "@(hugeslab|mempool-ring|rte_malloc|" MALLOCS ")", .live = 1000000, .repeats = 3),
     {.name = ""},
 };
 
@@ -43,14 +57,15 @@ const struct workload workloads[] = {
      .pages = HSL_PAGES_##pages_, __VA_ARGS__}
 
 const struct allocator allocators[] = {
-    OURS("hugeslab",          "inline",   KIND_HEAP,       SUITE_ALL,  2M, .flows = "hugeslab"),
+    OURS("hugeslab",          "inline",   KIND_HEAP,       SUITE_ALL,  2M),
     OURS("hugeslab-1g",       "inline",   KIND_HEAP,       SUITE_MEAN, 1G),
     OURS("hugeslab-thp",      "inline",   KIND_HEAP,       SUITE_MEAN, THP),
     OURS("hugeslab-4k",       "inline",   KIND_HEAP,       SUITE_MEAN, 4K),
     OURS("hugeslab-exported", "exported", KIND_HEAP,       SUITE_ALL,  2M),
     OURS("hugeslab-no-lcore", "no-lcore", KIND_RTE_MALLOC, SUITE_ALL,  2M),
+    OURS("hugeslab-rte",  "hugeslab-rte", KIND_RTE_MALLOC, SUITE_ALL,  2M),
 
-    PEER("glibc",    "malloc", KIND_MALLOC, SUITE_ALL, 2M, .flows = "libc",
+    PEER("glibc",    "malloc", KIND_MALLOC, SUITE_ALL, 2M,
          .settings = "GLIBC_TUNABLES=glibc.malloc.hugetlb=2"),
     PEER("mimalloc", "malloc", KIND_MALLOC, SUITE_ALL, 2M, .variant = "libmimalloc.so.2",
          .settings = "MIMALLOC_LARGE_OS_PAGES=1 MIMALLOC_EAGER_COMMIT_DELAY=0"),
@@ -58,10 +73,11 @@ const struct allocator allocators[] = {
          .settings = "MALLOC_CONF=thp:always,metadata_thp:always"),
     PEER("tcmalloc", "malloc", KIND_MALLOC, SUITE_ALL, 2M, .variant = "libtcmalloc_minimal.so.4",
          .settings = "TCMALLOC_MEMFS_MALLOC_PATH=" HUGETLBFS "/tcmalloc"),
-    PEER("rte_malloc", "rte_malloc", KIND_RTE_MALLOC, SUITE_ALL, 2M, .flows = "rte_malloc"),
+    PEER("pmr-pool", "",       KIND_MALLOC, SUITE_ALL, 2M,
+         .settings = "GLIBC_TUNABLES=glibc.malloc.hugetlb=2"),
+    PEER("rte_malloc", "rte_malloc", KIND_RTE_MALLOC, SUITE_ALL, 2M),
 
-    PEER("mempool-ring",       "mempool", KIND_POOL,          SUITE_ALL,  2M, .variant = "ring_mp_mc",
-         .flows = "mempool"),
+    PEER("mempool-ring",       "mempool", KIND_POOL,          SUITE_ALL,  2M, .variant = "ring_mp_mc"),
     PEER("mempool-stack",      "mempool", KIND_POOL,          SUITE_ALL,  2M, .variant = "stack"),
     PEER("mempool-lf_stack",   "mempool", KIND_POOL,          SUITE_POOL, 2M, .variant = "lf_stack"),
     PEER("mempool-ring-0",     "mempool", KIND_UNCACHED_POOL, SUITE_POOL, 2M, .variant = "ring_mp_mc"),
@@ -75,8 +91,10 @@ const struct allocator allocators[] = {
 
 bool catalogue_pairs(const struct workload *workload, const struct allocator *allocator)
 {
-    if (workload->loop == LOOP_FLOWS)
-        return allocator->flows[0] != '\0';
+    if (workload->loop == LOOP_APPLICATION)
+        return fnmatch(workload->allocators, allocator->name, FNM_EXTMATCH) == 0;
+    if (allocator->adapter[0] == '\0')
+        return false;
     if (allocator->kind & (KIND_POOL | KIND_UNCACHED_POOL))
         return workload->loop != LOOP_REALLOC && workload->max_size <= POOL_MAX_SIZE;
     return allocator->kind != KIND_FLOOR || workload->loop != LOOP_SHIFT;

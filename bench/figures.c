@@ -67,7 +67,7 @@ static bool pages_as_wanted(const struct row *row, const char **pages)
 
     for (size_t i = 0; i < row->count; i++) {
         *pages = row->samples[i].pages;
-        if (allocator->pages != HSL_PAGES_ANY && allocator->kind != KIND_FLOOR &&
+        if (allocator->pages != HSL_PAGES_ANY && allocator->kind != KIND_FLOOR && **pages != '\0' &&
             strcmp(*pages, hsl_pages_name(allocator->pages)) != 0)
             return false;
     }
@@ -120,9 +120,9 @@ static json_t *row_json(const struct result *result, const struct row *row, cons
 json_t *result_json(const struct result *result)
 {
     const struct workload *workload = result->workload;
-    const char *unit = workload->loop == LOOP_SHIFT   ? "MiB needed"
-                       : workload->loop == LOOP_FLOWS ? "ns/packet"
-                                                      : "ns/pair";
+    const char *unit = workload->loop == LOOP_SHIFT ? "MiB needed"
+                       : workload->unit[0] != '\0'  ? workload->unit
+                                                    : "ns/pair";
     const struct row *base = NULL;
     json_t *rows = json_array();
 

@@ -59,12 +59,9 @@ static size_t field(const char *mapping, const char *name)
 
 static enum hsl_pages pages_of(const char *mapping)
 {
-    size_t page_size = field(mapping, "\nKernelPageSize:");
-
-    if (page_size >= 2 * MIB)
-        return page_size >= GIB ? HSL_PAGES_1G : HSL_PAGES_2M;
-    return 2 * field(mapping, "\nAnonHugePages:") > field(mapping, "\nRss:") ? HSL_PAGES_THP
-                                                                             : HSL_PAGES_4K;
+    if (2 * field(mapping, "\nAnonHugePages:") > field(mapping, "\nRss:"))
+        return HSL_PAGES_THP;
+    return pages_of_size(field(mapping, "\nKernelPageSize:"));
 }
 
 struct footprint footprint_read(void *const *objects, size_t count)

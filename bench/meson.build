@@ -10,9 +10,14 @@ bench_deps = [hugeslab_dep, jansson_dep, threads_dep, cc.find_library('m'), cc.f
 # A library of their own keeps DPDK's compiler flags from the other adapters.
 if dpdk_dep.found()
     bench_dpdk = static_library('bench-dpdk', 'adapters/eal.c', 'adapters/mempool.c',
-                                'adapters/rte_malloc.c',
-                                dependencies: dpdk_dep, kwargs: bench_options)
-    bench_deps += declare_dependency(link_whole: bench_dpdk)
+                                'adapters/rte_malloc.c', 'adapters/hugeslab_rte.c',
+                                dependencies: hugeslab_dpdk_dep, kwargs: bench_options)
+    bench_deps += declare_dependency(link_whole: bench_dpdk,
+                                     link_with: hugeslab_dpdk_lib.get_shared_lib())
+endif
+
+if add_languages('cpp', native: false, required: get_option('programs'))
+    bench_deps += declare_dependency(sources: 'applications/containers.cpp')
 endif
 
 bench_program = executable('hugeslab-bench',
@@ -20,4 +25,5 @@ bench_program = executable('hugeslab-bench',
     'summary.c', 'table.c', 'worker.c',
     'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
     'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c',
+    'applications/flows.c',
     dependencies: bench_deps, install: true, kwargs: bench_options)

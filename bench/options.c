@@ -138,7 +138,7 @@ static void workloads_choose(struct options *options, const struct choice *choic
         struct workload *workload = &options->workloads[options->workload_count++];
 
         *workload = workloads[i];
-        if (choice->min_size != 0 && workload->loop != LOOP_FLOWS) {
+        if (choice->min_size != 0 && workload->max_size != 0) {
             bool one_size = workload->min_size == workload->max_size;
 
             workload->min_size = one_size ? choice->max_size : choice->min_size;

@@ -33,7 +33,7 @@ enum loop {
     LOOP_EXCHANGE,
     LOOP_SURGE,
     LOOP_SHIFT,
-    LOOP_FLOWS, /* no loop of ours: runs hugeslab-flows */
+    LOOP_APPLICATION, /* see application.h */
 };
 
 /* In which objects are freed. */
@@ -61,6 +61,12 @@ struct workload {
     size_t min_size;
     size_t max_size;
     enum order order;
+    /* LOOP_APPLICATION only. */
+    char application[NAME_BYTES];
+    char unit[NAME_BYTES];
+    char allocators[128]; /* those that it can use: an fnmatch() pattern with FNM_EXTMATCH */
+    unsigned threads;
+    unsigned repeats;
 };
 
 /* What an allocator offers, as bits. Rows are compared with peers of the same kind. */
@@ -75,14 +81,13 @@ enum kind {
 
 struct allocator {
     char name[NAME_BYTES];
-    char adapter[NAME_BYTES];
+    char adapter[NAME_BYTES]; /* empty if only applications use it */
     enum kind kind;
     bool ours;
     unsigned suites; /* where it runs unless it is asked for by name */
     enum hsl_pages pages;
     char variant[PATH_MAX]; /* the library to preload, or the mempool driver */
     char settings[128];     /* NAME=VALUE words for the environment, which turn on hugepages */
-    char flows[NAME_BYTES]; /* its name in hugeslab-flows, if it has one */
 };
 
 struct plan {
@@ -105,12 +110,17 @@ struct sample {
     uint64_t faults;
     size_t resident; /* the most that the process was seen to hold, less the harness's arrays */
     size_t used;     /* the most by the allocator's own count; 0 if it has none */
-    char pages[NAME_BYTES];
+    char pages[NAME_BYTES]; /* empty if unknown */
 };
 
 static inline bool loop_hands_over(enum loop loop)
 {
     return loop == LOOP_PIPELINE || loop == LOOP_BULK_PIPELINE || loop == LOOP_EXCHANGE;
+}
+
+static inline enum hsl_pages pages_of_size(size_t bytes)
+{
+    return bytes >= GIB ? HSL_PAGES_1G : bytes >= 2 * MIB ? HSL_PAGES_2M : HSL_PAGES_4K;
 }
 
 static inline bool pages_are_hugetlb(enum hsl_pages pages)

@@ -26,8 +26,8 @@ static unsigned repeats_of(const struct options *options, const struct workload 
         return 1;
     if (options->repeats != 0)
         return options->repeats;
-    if (workload->loop == LOOP_FLOWS)
-        return 3;
+    if (workload->repeats != 0)
+        return workload->repeats;
     if (workload->loop == LOOP_SURGE || !(workload->suites & (SUITE_MEAN | SUITE_POOL)))
         return SAMPLES_PER_PROCESS;
     /* Cross-core times jump when a hypervisor moves the virtual CPUs. */
@@ -36,8 +36,8 @@ static unsigned repeats_of(const struct options *options, const struct workload 
 
 static unsigned threads_of(const struct options *options, const struct workload *workload)
 {
-    if (workload->loop == LOOP_SHIFT || workload->loop == LOOP_FLOWS)
-        return 1;
+    if (workload->loop == LOOP_SHIFT || workload->loop == LOOP_APPLICATION)
+        return max_size(workload->threads, 1);
     if (loop_hands_over(workload->loop))
         return max_size(2, align_down(options->threads, 2));
     if (options->threads != 0)

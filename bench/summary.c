@@ -21,6 +21,7 @@ struct target {
 };
 
 /* clang-format off */
+#define SMALL_OBJECTS "!(mid|large|shift*)"
 #define OUR_POOLS "@(hugeslab-pool|mempool-hugeslab)?(-0)"
 
 /* A mean is taken against each of the peers, and a workload against the fastest. */
@@ -34,18 +35,23 @@ static const struct target targets[] = {
     {"@(mixed-8k|surge)",         "hugeslab", ANY_PEER,    "*",             METRIC_COST, 1.3,  2},
     {"exchange",                  "hugeslab", ANY_PEER,    "*",             METRIC_COST, 1.15, 2},
     {"pipeline",                  "hugeslab", ANY_PEER,    "*",             METRIC_COST, 0.9,  1.3},
+    {"pipeline",                  "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1.25, 2},
     {"burst",                     "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 3.5,  6},
     {"surge",                     "hugeslab", KIND_MALLOC, "*",             METRIC_P999, 15,   30},
     {"surge",                     "hugeslab", KIND_POOL,   "*",             METRIC_P999, 1.2,  2},
     {"shift",                     "hugeslab", KIND_POOL,   "*",             METRIC_COST, 2,    4},
     {"hugeslab-flows",            "hugeslab", ANY_PEER,    "*",             METRIC_COST, 1,    1.3},
+    {"@(echo-*|file-read)",         "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1,    1.3},
+    {SMALL_OBJECTS,        "hugeslab-malloc", 0,           "@(mi|tc)malloc", METRIC_COST, 1,   1.5},
     {"@(burst|fixed-400)",        OUR_POOLS,  0,           "*",             METRIC_COST, 1,    1.3},
     {"pipeline-bulk",             OUR_POOLS,  0,           "*ring*",        METRIC_COST, 2,    3},
     {"pipeline-bulk",             OUR_POOLS,  0,           "*stack*",       METRIC_COST, 1,    1.3},
 };
 /* clang-format on */
 
-static const struct target like_for_like = {"*", "*", 0, "*", METRIC_COST, 0.9, 1.5};
+/* No peer is like hugeslab on other pages than its own. */
+static const struct target like_for_like = {
+    "*", "!(hugeslab-@(1g|thp|4k))", 0, "*", METRIC_COST, 0.9, 1.5};
 
 static bool matches(const char *pattern, const char *name)
 {

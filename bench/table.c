@@ -38,6 +38,14 @@ void table_print_machine(const json_t *machine)
     puts("Medians, with quartiles. A ratio is a row's cost over the first row's.");
 }
 
+static void mib_print(double bytes)
+{
+    if (bytes > 0)
+        printf(" %7.1f", bytes / MIB);
+    else
+        printf(" %7s", "-");
+}
+
 static void row_print(const json_t *row)
 {
     const char *key;
@@ -50,11 +58,9 @@ static void row_print(const json_t *row)
     }
     figure_print(row, "cost");
     figure_print(row, "ratio");
-    printf(" %7.0f %7.1f", number(row, "faults"), number(row, "resident_bytes") / MIB);
-    if (number(row, "used_bytes") > 0)
-        printf(" %7.1f", number(row, "used_bytes") / MIB);
-    else
-        printf(" %7s", "-");
+    printf(" %7.0f", number(row, "faults"));
+    mib_print(number(row, "resident_bytes"));
+    mib_print(number(row, "used_bytes"));
     json_object_foreach(json_object_get(row, "burst_ns"), key, value)
         printf(" %8.0f", json_number_value(value));
     printf("  %s", text(row, "pages"));
@@ -171,6 +177,23 @@ static void list_print(const char *title, const json_t *entries, double limit)
     }
 }
 
+static void tally_print(const json_t *entries)
+{
+    size_t required = 0, goal = 0, i;
+    json_t *entry;
+
+    json_array_foreach(entries, i, entry)
+    {
+        required += median(entry, "ratio") >= number(entry, "required");
+        goal += median(entry, "ratio") >= number(entry, "goal");
+    }
+    if (json_array_size(entries) > 0)
+        printf("\nOf %zu like-for-like ratios, %zu meet the required %.2f and %zu the goal of "
+               "%.2f.\n",
+               json_array_size(entries), required, number(json_array_get(entries, 0), "required"),
+               goal, number(json_array_get(entries, 0), "goal"));
+}
+
 void table_print_summary(const json_t *report)
 {
     const json_t *fastest = json_object_get(report, "fastest");
@@ -180,4 +203,5 @@ void table_print_summary(const json_t *report)
     matrix_print("The fastest like-for-like peer's cost over hugeslab's", fastest, "workload");
     list_print("Rows lost", fastest, 1);
     list_print("Targets", json_object_get(report, "targets"), __builtin_inf());
+    tally_print(fastest);
 }

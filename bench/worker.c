@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "worker.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "application.h"
 #include "footprint.h"
 #include "random.h"
 
@@ -25,6 +27,7 @@ struct thread {
 };
 
 static struct adapter *adapters;
+static struct application *applications;
 static const struct adapter *adapter;
 static loop_function *loop;
 static struct plan plan;
@@ -37,6 +40,12 @@ void adapter_register(struct adapter *added)
 {
     added->next = adapters;
     adapters = added;
+}
+
+void application_register(struct application *added)
+{
+    added->next = applications;
+    applications = added;
 }
 
 uint64_t clock_ns(void)
@@ -76,7 +85,7 @@ void worker_corrupted(void)
     worker_fail("an object was overwritten or misaligned");
 }
 
-static uint64_t faults_of(int who)
+uint64_t faults_of(int who)
 {
     struct rusage usage;
 
@@ -84,19 +93,26 @@ static uint64_t faults_of(int who)
     return usage.ru_minflt + usage.ru_majflt;
 }
 
-void worker_note_peak(const struct lane *lane)
+void sample_note_memory(struct sample *noted, void *const *objects, size_t count)
 {
     static unsigned pages;
+    struct footprint now = footprint_read(objects, count);
 
+    pages |= now.pages;
+    footprint_name_pages(pages, noted->pages, sizeof(noted->pages));
+    noted->resident = max_size(noted->resident, now.resident);
+}
+
+void worker_note_peak(const struct lane *lane)
+{
     if (lane != &threads[0].lane)
         return;
     uint64_t faults = faults_of(RUSAGE_THREAD);
-    struct footprint now = lane->out != NULL ? footprint_read(lane->out->slots[0], BURST)
-                                             : footprint_read(lane->slots, plan.workload.live);
 
-    pages |= now.pages;
-    footprint_name_pages(pages, sample.pages, sizeof(sample.pages));
-    sample.resident = max_size(sample.resident, now.resident);
+    if (lane->out != NULL)
+        sample_note_memory(&sample, lane->out->slots[0], BURST);
+    else
+        sample_note_memory(&sample, lane->slots, plan.workload.live);
     if (adapter->inspect != NULL)
         sample.used = max_size(sample.used, adapter->inspect());
     threads[0].faults -= faults_of(RUSAGE_THREAD) - faults;
@@ -117,14 +133,21 @@ static uint64_t round_pairs(void)
     }
 }
 
+static cpu_set_t cpu_set_of(unsigned thread)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(plan.cpus[thread], &cpus);
+    return cpus;
+}
+
 static pthread_t thread_start(void *(*function)(void *), struct thread *thread)
 {
     pthread_attr_t attributes;
     pthread_t id;
-    cpu_set_t cpus;
+    cpu_set_t cpus = cpu_set_of(thread->index);
 
-    CPU_ZERO(&cpus);
-    CPU_SET(plan.cpus[thread->index], &cpus);
     pthread_attr_init(&attributes);
     pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
     int error = pthread_create(&id, &attributes, function, thread);
@@ -321,29 +344,66 @@ static void sample_take(bool first)
         worker_note_peak(&threads[0].lane);
 }
 
+static void adapter_find(void)
+{
+    for (adapter = adapters; adapter != NULL; adapter = adapter->next) {
+        if (strcmp(adapter->name, plan.allocator.adapter) == 0)
+            return;
+    }
+    worker_fail("not in this build, which lacks what the %s adapter needs", plan.allocator.adapter);
+}
+
+static void loop_open(void)
+{
+    adapter_find();
+    loop = adapter->loop(plan.workload.loop);
+    if (loop == NULL)
+        worker_fail("has no such call");
+    adapter->open(&plan);
+    threads_start();
+}
+
+static const struct application *application_open(void)
+{
+    const struct application *application = applications;
+
+    while (application != NULL && strcmp(application->name, plan.workload.application) != 0)
+        application = application->next;
+    if (application == NULL)
+        worker_fail("not in this build, which lacks what %s needs", plan.workload.name);
+    /* For the proof that the row's library serves malloc. */
+    if (strcmp(plan.allocator.adapter, "malloc") == 0) {
+        adapter_find();
+        adapter->open(&plan);
+    }
+    application->open(&plan);
+    return application;
+}
+
 void worker_main(void)
 {
+    const struct application *application = NULL;
     char request;
 
     if (recv(STDIN_FILENO, &plan, sizeof(plan), MSG_WAITALL) != sizeof(plan)) {
         fputs("hugeslab-bench: " WORKER_ARGUMENT " is for its own use\n", stderr);
         _exit(EXIT_FAILURE);
     }
-    for (adapter = adapters; adapter != NULL; adapter = adapter->next) {
-        if (strcmp(adapter->name, plan.allocator.adapter) == 0)
-            break;
+    if (plan.workload.loop == LOOP_APPLICATION) {
+        cpu_set_t cpus = cpu_set_of(0);
+
+        if (sched_setaffinity(0, sizeof(cpus), &cpus) != 0)
+            worker_fail("cannot run on CPU %d: %s", plan.cpus[0], strerror(errno));
+        application = application_open();
+    } else {
+        loop_open();
     }
-    if (adapter == NULL)
-        worker_fail("not in this build, which lacks what the %s adapter needs",
-                    plan.allocator.adapter);
-    loop = adapter->loop(plan.workload.loop);
-    if (loop == NULL)
-        worker_fail("has no such call");
-    adapter->open(&plan);
-    threads_start();
     answer(&sample);
     for (bool first = true; read(STDIN_FILENO, &request, 1) == 1; first = false) {
-        sample_take(first);
+        if (application != NULL)
+            application->measure(&plan, &sample);
+        else
+            sample_take(first);
         answer(&sample);
     }
     _exit(EXIT_SUCCESS);

@@ -10,6 +10,7 @@
 struct fixture the;
 
 static struct hsl_heap fake_heap;
+static uint64_t fakes_made; /* so that each has another cookie */
 static _Atomic size_t misuses;
 static struct hsl_misuse first_misuse;
 static uint64_t random_state;
@@ -35,6 +36,13 @@ static struct hsl_heap *create(struct hsl_config config)
     return heap;
 }
 
+static void attach_both(int cpu)
+{
+    the.cpu = cpu;
+    the.lcore = attach(cpu);
+    the.other = attach(cpu);
+}
+
 void fixture_open(size_t bytes)
 {
     static int cpu = -1, node;
@@ -48,9 +56,15 @@ void fixture_open(size_t bytes)
     }
     the.heap =
         create((struct hsl_config){.bytes_per_node = bytes, .nodes = &node, .node_count = 1});
-    the.cpu = cpu;
-    the.lcore = attach(cpu);
-    the.other = attach(cpu);
+    attach_both(cpu);
+}
+
+void fixture_open_supplied(void *address, size_t bytes)
+{
+    struct hsl_memory memory = {.address = address, .bytes = bytes};
+
+    the.heap = create((struct hsl_config){.memory = &memory, .memory_count = 1, .spill = true});
+    attach_both(sched_getcpu());
 }
 
 static struct hsl_region map_fake(int node, size_t bytes)
@@ -88,14 +102,12 @@ void fixture_open_fake(int nodes, size_t bytes_per_node, bool spill)
         .context = &the,
     };
     the.heap = &fake_heap;
-    hsl_heap_format(the.heap, &first, random_between(0, UINT32_MAX), spill);
+    hsl_heap_format(the.heap, &first, fakes_made++, spill);
     for (int node = 0; node < HSL_MAX_NODES; node++)
         hsl_heap_map_cpu(the.heap, CPU_OF_NODE(node), node);
     for (int node = 1; node < nodes; node++)
         fixture_add_fake(node, bytes_per_node);
-    the.cpu = CPU_OF_NODE(0);
-    the.lcore = attach(the.cpu);
-    the.other = attach(the.cpu);
+    attach_both(CPU_OF_NODE(0));
 }
 
 static void destroy_fake(void)
@@ -161,7 +173,15 @@ struct hsl_misuse expect_misuse(enum hsl_misuse_kind kind, const void *pointer)
 
 bool heap_is_watched(void)
 {
-    return the.heap->shared->watched;
+    static int watched = -1;
+
+    if (watched < 0) {
+        struct hsl_heap *heap = create((struct hsl_config){.bytes_per_node = 2 * MIB});
+
+        watched = heap->shared->watched;
+        hsl_heap_destroy(heap);
+    }
+    return watched;
 }
 
 void need_unwatched_heap(void)

@@ -27,6 +27,9 @@ extern struct fixture the;
 /* On one node, of any kind of pages. */
 void fixture_open(size_t bytes);
 
+/* In memory that the caller has mapped, and releases after fixture_close(). */
+void fixture_open_supplied(void *address, size_t bytes);
+
 /* Nodes 0 to `nodes` - 1 exist in name only. Their memory is touched only as it is used. */
 void fixture_open_fake(int nodes, size_t bytes_per_node, bool spill);
 const struct hsl_region *fixture_add_fake(int node, size_t bytes);

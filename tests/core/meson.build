@@ -31,7 +31,8 @@ core_fixture_dep = declare_dependency(
     dependencies: host_support_dep)
 
 # Each is compiled once, and runs on this build's engine and on the checked one.
-foreach name : ['alloc']
+foreach name : ['alloc', 'bulk', 'density', 'lcore', 'misuse', 'node', 'realloc', 'remote', 'stats',
+                'stranding']
     program = executable(name + '_test', name + '_test.c',
                          dependencies: [core_fixture_dep, internal_dep],
                          override_options: ['optimization=1'])
@@ -43,3 +44,12 @@ foreach name : ['alloc']
              suite: 'core', timeout: 120)
     endif
 endforeach
+
+test('kernel', executable('kernel_test', 'kernel_test.c', include_directories: private_include,
+                          dependencies: [hugeslab_dep, host_support_dep],
+                          override_options: ['optimization=1']),
+     suite: 'core', timeout: 120)
+test('symbols', find_program('symbols_test.sh'), suite: 'core',
+     args: [hugeslab_lib.get_shared_lib(),
+            static_library('engine_alone',
+                           objects: hugeslab_lib.get_shared_lib().extract_objects(engine_sources))])

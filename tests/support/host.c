@@ -6,6 +6,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/rseq.h>
@@ -125,6 +126,24 @@ int child_wait(pid_t child)
 void child_run(void (*body)(void *context), void *context)
 {
     assert_int_equal(child_wait(child_start(body, context)), 0);
+}
+
+int child_capture(void (*body)(void *context), void *context, char *text, size_t size)
+{
+    int file = memfd_create("stderr", 0), saved = dup(STDERR_FILENO);
+
+    require(file >= 0 && saved >= 0 && dup2(file, STDERR_FILENO) >= 0);
+    pid_t child = child_start(body, context);
+
+    require(dup2(saved, STDERR_FILENO) >= 0);
+    int status = child_wait(child);
+    ssize_t length = pread(file, text, size - 1, 0);
+
+    require(length >= 0);
+    text[length] = '\0';
+    close(file);
+    close(saved);
+    return status;
 }
 
 void drop_privileges(void)

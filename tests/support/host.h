@@ -33,6 +33,9 @@ int child_wait(pid_t child);
 /* Fails the test unless `body` passes in a child. */
 void child_run(void (*body)(void *context), void *context);
 
+/* Runs `body` in a child. Returns as child_wait(), with the start of its stderr in `text`. */
+int child_capture(void (*body)(void *context), void *context, char *text, size_t size);
+
 /* For a child: becomes an ordinary user, if root. */
 void drop_privileges(void);
 

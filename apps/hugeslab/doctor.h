@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The doctor's report is one JSON object, described in docs/hugepages.md. The text comes from it.
+/* The doctor's report is one JSON object, described in man/hugeslab.1. The text comes from it.
  */
 #ifndef HUGESLAB_DOCTOR_H
 #define HUGESLAB_DOCTOR_H

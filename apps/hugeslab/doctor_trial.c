@@ -89,8 +89,9 @@ void doctor_try_heaps(json_t *report, const struct topology *topology, size_t ne
             lacking = true;
             /* Only to show what a program would fall back on, so it need not be large. */
             config.bytes_per_node = min_size(need, 32 * MIB);
-            config.pages = hsl_os_check_thp(NULL) == 0 ? HSL_PAGES_THP : HSL_PAGES_4K;
-            heaps[node] = hsl_heap_create(&config, NULL);
+            for (config.pages = HSL_PAGES_THP; config.pages <= HSL_PAGES_4K && heaps[node] == NULL;
+                 config.pages++)
+                heaps[node] = hsl_heap_create(&config, NULL);
         }
         if (heaps[node] != NULL)
             measure(report, heaps[node], topology);

@@ -4,3 +4,4 @@ hugeslab_program = executable('hugeslab',
                               c_args: '-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
                               dependencies: [internal_dep, jansson_dep],
                               install: true)
+install_man('../../man/hugeslab.1')

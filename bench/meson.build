@@ -27,3 +27,4 @@ bench_program = executable('hugeslab-bench',
     'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c',
     'applications/flows.c',
     dependencies: bench_deps, install: true, kwargs: bench_options)
+install_man('../man/hugeslab-bench.1')

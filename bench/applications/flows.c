@@ -1,18 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* hugeslab-flows from end to end. It inherits the worker's CPU, preloaded malloc and settings. */
+#include <err.h>
 #include <errno.h>
 #include <jansson.h>
 #include <libgen.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "application.h"
 
-/* Flows begin to end after three packets each; the rest is the steady state. */
-#define PACKETS_PER_FLOW 6
+/* Packets per flow before any flow ends, and in all. Once flows end, rte_malloc's free lists grow
+ * until a run takes minutes, so it is spared that part. */
+#define RAMP_PACKETS 3
+#define ALL_PACKETS 6
+#define SLOWEST_RATE 500000 /* packets a second */
 /* Enough for mempools, which are each sized for the worst case. */
 #define HEAP_PER_FLOW 1280
 
@@ -52,21 +57,26 @@ static const char *allocator_of(const struct allocator *allocator)
 }
 
 /* Its messages go to this program's standard error. */
-static json_t *summary_of(const char *const *arguments)
+static json_t *summary_of(const char *const *arguments, rlim_t seconds)
 {
-    posix_spawn_file_actions_t actions;
     int output = memfd_create("summary", MFD_CLOEXEC);
     int status = 0;
-    pid_t pid;
+    pid_t pid = fork();
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    int error = posix_spawn(&pid, program, &actions, NULL, (char *const *)arguments, environ);
-
-    if (error != 0)
-        worker_fail("cannot run hugeslab-flows: %s", strerror(error));
-    posix_spawn_file_actions_destroy(&actions);
-    if (waitpid(pid, &status, 0) < 0 || status != 0)
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
+        dup2(output, STDOUT_FILENO);
+        execv(program, (char *const *)arguments);
+        warn("%s", program);
+        _exit(EXIT_FAILURE);
+    }
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        worker_fail("cannot run hugeslab-flows: %s", strerror(errno));
+    if (WIFSIGNALED(status))
+        worker_fail("hugeslab-flows died (%s); it is allowed %ju s of CPU time",
+                    strsignal(WTERMSIG(status)), (uintmax_t)seconds);
+    if (status != 0)
         worker_fail("hugeslab-flows failed, for the reason above");
     lseek(output, 0, SEEK_SET);
     json_t *summary = json_loadfd(output, 0, NULL);
@@ -78,16 +88,21 @@ static json_t *summary_of(const char *const *arguments)
 static void flows_measure(const struct plan *plan, struct sample *sample)
 {
     size_t live = plan->workload.live;
+    size_t count = live * (plan->allocator.kind == KIND_RTE_MALLOC ? RAMP_PACKETS : ALL_PACKETS);
     char flows[NAME_BYTES], packets[NAME_BYTES], heap[NAME_BYTES];
     json_int_t counted, dropped, dropped_segments, faults, used, page_size;
     double seconds;
 
     snprintf(flows, sizeof(flows), "--flows=%zu", live);
-    snprintf(packets, sizeof(packets), "--packets=%zu", live * PACKETS_PER_FLOW);
+    snprintf(packets, sizeof(packets), "--packets=%zu", count);
     snprintf(heap, sizeof(heap), "--heap=%zu", max_size(plan->reservation, live * HEAP_PER_FLOW));
-    json_t *summary = summary_of((const char *[]){
-        program, "--json", "--allocator", allocator_of(&plan->allocator), flows, packets, heap,
-        plan->allocator.pages == HSL_PAGES_4K ? "--no-huge" : NULL, NULL});
+    const char *arguments[] = {
+        program,       "--json",
+        "--allocator", allocator_of(&plan->allocator),
+        flows,         packets,
+        heap,          plan->allocator.pages == HSL_PAGES_4K ? "--no-huge" : NULL,
+        NULL};
+    json_t *summary = summary_of(arguments, 10 + count / SLOWEST_RATE);
 
     if (json_unpack(summary, "{sF sI sI sI sI sI sI}", "seconds", &seconds, "packets", &counted,
                     "dropped", &dropped, "dropped_segments", &dropped_segments, "page_faults",

@@ -26,6 +26,7 @@ dpdk_dep = dependency('libdpdk', version: '>=21.11', required: get_option('dpdk'
 uring_dep = dependency('liburing', version: '>=2.3', required: get_option('uring'))
 jansson_dep = dependency('jansson', required: get_option('programs'))
 cmocka_dep = dependency('cmocka', required: get_option('tests'))
+seccomp_dep = dependency('libseccomp', version: '>=2.5', required: get_option('tests'))
 
 subdir('src')
 if jansson_dep.found() and dpdk_dep.found()
@@ -35,6 +36,6 @@ if jansson_dep.found()
     subdir('apps/hugeslab')
     subdir('bench')
 endif
-if cmocka_dep.found()
+if cmocka_dep.found() and seccomp_dep.found()
     subdir('tests')
 endif

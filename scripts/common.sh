@@ -27,11 +27,17 @@ is_world_writable() {
     return 1
 }
 
+# Whether this user may write to the directory, or make it.
+is_writable() {
+    if [[ -e $1 ]]; then [[ -w $1 ]]; else is_writable "$(dirname -- "$1")"; fi
+}
+
 # DPDK loads no driver from below a directory that everybody may write to, such as /tmp.
+cache=${XDG_CACHE_HOME:-~/.cache}/hugeslab
 if [[ -n ${BUILD_DIR:-} ]]; then
     build=$(realpath -m -- "$BUILD_DIR")
-elif is_world_writable "$root"; then
-    build=~/.cache/hugeslab/build-$(cksum <<<"$root" | cut -d' ' -f1)
+elif { is_world_writable "$root" || ! is_writable "$root/build"; } && is_writable "$cache"; then
+    build=$cache/build-$(cksum <<<"$root" | cut -d' ' -f1)
 else
     build=$root/build
 fi
@@ -75,6 +81,7 @@ quietly() {
 configure() {
     local directory=$1 again=()
     shift
+    is_writable "$directory" || die "cannot write to $directory; set BUILD_DIR to another directory"
     [[ ! -e $directory/build.ninja ]] || again=(--reconfigure)
     quietly meson setup "${again[@]}" "-Dwerror=${WERROR:-false}" "$@" "$directory" "$root"
 }
@@ -105,6 +112,7 @@ run_tests() {
     shift
     # A wrapper or a test setup changes the log's name.
     rm -f -- "$directory"/meson-logs/*.json
+    # meson builds only what the chosen tests need.
     meson test -C "$directory" --print-errorlogs "$@" || status=$?
     for log in "$directory"/meson-logs/*.json; do
         [[ ! -e $log ]] || python3 "$root/scripts/count_tests.py" "$log"

@@ -45,10 +45,25 @@ size_t free_hugepages(size_t page_size)
     return unused > promised ? unused - promised : 0;
 }
 
+/* A cgroup can withhold pages that the host has free, and does by default in a pod. */
+static bool may_take(size_t page_size, size_t count)
+{
+    int flags =
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | __builtin_ctzl(page_size) << MAP_HUGE_SHIFT;
+    void *pages = mmap(NULL, page_size * count, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+    if (pages == MAP_FAILED)
+        return false;
+    bool taken = madvise(pages, page_size * count, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
+
+    munmap(pages, page_size * count);
+    return taken;
+}
+
 void need_hugepages(size_t page_size, size_t count)
 {
     need_real_kernel();
-    if (free_hugepages(page_size) < count)
+    if (free_hugepages(page_size) < count || !may_take(page_size, count))
         skip_because("this needs %zu free hugepages of %zu MiB", count, page_size >> 20);
 }
 

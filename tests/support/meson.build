@@ -1,5 +1,4 @@
 # Included as "support/NAME.h".
-seccomp_dep = dependency('libseccomp', version: '>=2.5')
 host_support_dep = declare_dependency(
     link_with: static_library('host_support', 'host.c', include_directories: '..',
                               dependencies: [cmocka_dep, seccomp_dep]),

@@ -31,7 +31,22 @@ UNWATCHED const void *hsl_watch_find_write(const void *address, size_t bytes)
     return byte < end ? byte : NULL;
 }
 
-UNWATCHED void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size)
+/*
+ * Apart from object_locate(): inlined into an UNWATCHED function, gcc poisons its variables when
+ * they go out of scope and never clears that, so some later frame is reported.
+ */
+UNWATCHED static void mark_live(const struct shared_heap *shared, void *pointer,
+                                const struct object *object, size_t size)
+{
+    hsl_tools_look_away();
+    if (class_is_tagged(object->size_class))
+        *hsl_tag_of(pointer) = node_tag(node_of(object->run.region), object->size_class);
+    __atomic_store_n(record_of(pointer, object), free_mark(shared, pointer) ^ size,
+                     __ATOMIC_RELAXED);
+    hsl_tools_look_back();
+}
+
+void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size)
 {
     struct object object;
 
@@ -41,12 +56,7 @@ UNWATCHED void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t
                           object.room - WATCH_GUARD_BYTES);
         hsl_tools_vacate(pointer, object.room);
     }
-    hsl_tools_look_away();
-    if (class_is_tagged(object.size_class))
-        *hsl_tag_of(pointer) = node_tag(node_of(object.run.region), object.size_class);
-    __atomic_store_n(record_of(pointer, &object), free_mark(heap->shared, pointer) ^ size,
-                     __ATOMIC_RELAXED);
-    hsl_tools_look_back();
+    mark_live(heap->shared, pointer, &object, size);
     hsl_tools_object_begin(heap->shared, pointer, size);
 }
 

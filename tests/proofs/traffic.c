@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "traffic.h"
+
+#include <sched.h>
+
+#define PARCEL_OBJECTS 300
+
+/* Objects of one size on their way to another thread. It lies in the heap too. */
+struct parcel {
+    size_t count;
+    size_t size;
+    uint64_t stamp;
+    void *objects[];
+};
+
+static size_t below(struct worker *worker, size_t bound)
+{
+    return random_below(&worker->random, bound);
+}
+
+static size_t pick_size(struct worker *worker)
+{
+    size_t kind = below(worker, 1024);
+
+    return below(worker, kind < 900    ? KIB
+                         : kind < 1000 ? 8 * KIB
+                         : kind < 1018 ? 64 * KIB
+                         : kind < 1023 ? 512 * KIB
+                                       : 3 * MIB);
+}
+
+static size_t pick_align(struct worker *worker)
+{
+    return below(worker, 8) != 0 ? 16 : (size_t)32 << below(worker, below(worker, 64) ? 4 : 14);
+}
+
+static bool succeeded(struct worker *worker, const void *object, size_t size, size_t align)
+{
+    worker->operations++;
+    verify(object != NULL || worker->traffic->may_fail, "no room for %zu bytes", size);
+    verify((uintptr_t)object % align == 0, "%p is not aligned to %zu", object, align);
+    return object != NULL;
+}
+
+static void *allocate(struct worker *worker, size_t size, size_t align)
+{
+    void *object = worker->lcore == NULL
+                       ? hsl_heap_alloc_on(worker->traffic->heap, size, align,
+                                           (int)below(worker, (size_t)worker->traffic->nodes))
+                   : align == 16 ? hsl_alloc(worker->lcore, size)
+                                 : hsl_alloc_aligned(worker->lcore, size, align);
+
+    succeeded(worker, object, size, align);
+    return object;
+}
+
+static void release(struct worker *worker, void *object)
+{
+    worker->operations++;
+    if (worker->lcore != NULL)
+        hsl_free(worker->lcore, object);
+    else
+        hsl_heap_free(worker->traffic->heap, object);
+}
+
+static void drop(struct worker *worker, struct item *item)
+{
+    if (item->at != NULL) {
+        item_verify(*item, SIZE_MAX);
+        release(worker, item->at);
+        *item = (struct item){0};
+    }
+}
+
+static void replace(struct worker *worker, struct item *item)
+{
+    size_t size = pick_size(worker);
+
+    drop(worker, item);
+
+    void *object = allocate(worker, size, pick_align(worker));
+
+    if (object != NULL)
+        *item = item_stamp(object, size, worker->random);
+}
+
+static void resize(struct worker *worker, struct item *item)
+{
+    size_t size = pick_size(worker), align = pick_align(worker);
+    char *moved = worker->lcore != NULL
+                      ? hsl_realloc_aligned(worker->lcore, item->at, size, align)
+                      : hsl_heap_realloc(worker->traffic->heap, item->at, size, align, 0);
+
+    if (succeeded(worker, moved, size, align)) {
+        item->at = moved;
+        item_verify(*item, size);
+        *item = item_stamp(moved, size, worker->random);
+    }
+}
+
+static void unpack(struct worker *worker, struct parcel *parcel)
+{
+    if (parcel == NULL)
+        return;
+    for (size_t i = 0; i < parcel->count; i++)
+        item_verify(item_of(parcel->objects[i], parcel->size, parcel->stamp + i), SIZE_MAX);
+    if (worker->lcore != NULL && below(worker, 2) == 0) {
+        hsl_free_bulk(worker->lcore, parcel->objects, parcel->count);
+        worker->operations += parcel->count;
+    } else {
+        for (size_t i = 0; i < parcel->count; i++)
+            release(worker, parcel->objects[i]);
+    }
+    release(worker, parcel);
+}
+
+/* Few sizes, so that threads meet in the same spans and stacks overflow. */
+static struct parcel *pack(struct worker *worker)
+{
+    static const size_t sizes[] = {24, 24, 200, 200, 1000, 1000, 3000, 20000};
+    size_t size = sizes[below(worker, COUNT_OF(sizes))];
+    size_t count = 1 + below(worker, min_size(PARCEL_OBJECTS, 256 * KIB / size));
+    struct parcel *parcel = allocate(worker, sizeof(*parcel) + count * sizeof(void *), 16);
+
+    if (parcel == NULL)
+        return NULL;
+    *parcel = (struct parcel){.size = size, .stamp = worker->random};
+    if (worker->lcore != NULL && below(worker, 2) == 0) {
+        if (hsl_alloc_bulk(worker->lcore, size, parcel->objects, count) == 0)
+            parcel->count = count;
+        verify(parcel->count != 0 || worker->traffic->may_fail, "no room for a bulk");
+        worker->operations += parcel->count;
+    } else {
+        size_t align = below(worker, 4) != 0 ? 16 : 64;
+
+        while (parcel->count < count &&
+               (parcel->objects[parcel->count] = allocate(worker, size, align)) != NULL)
+            parcel->count++;
+    }
+    for (size_t i = 0; i < parcel->count; i++)
+        item_stamp(parcel->objects[i], size, parcel->stamp + i);
+    return parcel;
+}
+
+/* These exchanges are all that orders two workers, so the rest is up to the heap's own atomics. */
+static void trade(struct worker *worker)
+{
+    _Atomic(struct parcel *) *mailbox = &worker->traffic->mailboxes[below(worker, MAILBOXES)];
+
+    if (worker->producer == (below(worker, 8) == 0))
+        unpack(worker, atomic_exchange_explicit(mailbox, NULL, memory_order_acquire));
+    else if (atomic_load_explicit(mailbox, memory_order_relaxed) == NULL)
+        unpack(worker, atomic_exchange_explicit(mailbox, pack(worker), memory_order_acq_rel));
+    else
+        sched_yield();
+}
+
+static void change_lcore(struct worker *worker)
+{
+    struct traffic *traffic = worker->traffic;
+    struct hsl_error error;
+
+    if (worker->lcore != NULL) {
+        hsl_lcore_detach(worker->lcore);
+        worker->lcore = NULL;
+        return;
+    }
+    /* Most on node 0, where they can send to each other's rings. */
+    int cpu = below(worker, 2) == 0 ? 0 : (int)below(worker, (size_t)traffic->nodes);
+
+    worker->lcore = hsl_lcore_attach(traffic->heap, cpu, &error);
+    verify(worker->lcore != NULL || traffic->may_fail, "%s", error.message);
+}
+
+static void read_statistics(struct worker *worker)
+{
+    struct hsl_heap *heap = worker->traffic->heap;
+    struct hsl_lcore_stats lcore;
+    struct hsl_class_stats class;
+
+    rig_stats(heap, HSL_NODE_ANY);
+    hsl_stats_lcore(heap, (unsigned)below(worker, 64), &lcore);
+    hsl_stats_class(heap, 0, (unsigned)below(worker, 64), &class);
+    if (worker->lcore != NULL)
+        verify(hsl_lcore_fill(worker->lcore).capacity > 0, "the node has no capacity");
+}
+
+void worker_step(struct worker *worker)
+{
+    size_t choice = below(worker, 4096);
+    struct item *item = &worker->items[below(worker, WORKER_ITEMS)];
+
+    if (choice < (worker->lcore != NULL ? 4 : 256))
+        change_lcore(worker);
+    else if (choice < 6)
+        hsl_lcore_flush(worker->lcore);
+    else if (choice == 256)
+        read_statistics(worker);
+    else if (choice < 512)
+        resize(worker, item);
+    else if (choice < 768)
+        trade(worker);
+    else
+        replace(worker, item);
+}
+
+void worker_finish(struct worker *worker)
+{
+    for (size_t i = 0; i < WORKER_ITEMS; i++)
+        drop(worker, &worker->items[i]);
+    for (size_t i = 0; i < MAILBOXES; i++)
+        unpack(worker, atomic_exchange(&worker->traffic->mailboxes[i], NULL));
+    hsl_lcore_detach(worker->lcore);
+    worker->lcore = NULL;
+}

@@ -68,6 +68,8 @@ install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
                 '../include/hugeslab/pool.h', '../include/hugeslab/debug.h', subdir: 'hugeslab')
 
+subdir('thread')
+subdir('malloc')
 if dpdk_dep.found()
     subdir('dpdk')
 endif

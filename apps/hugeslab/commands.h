@@ -6,5 +6,6 @@
 #define EXIT_USAGE 2
 
 int doctor_main(int argc, char **argv);
+int run_main(int argc, char **argv);
 
 #endif

@@ -11,6 +11,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"doctor", doctor_main, "show whether this host can give hugepages, and how to fix it"},
+    {"run", run_main, "run a command with hugeslab as its malloc, and report on it"},
 };
 
 static void print_usage(FILE *stream)

@@ -1,7 +1,12 @@
-hugeslab_program = executable('hugeslab',
-                              'main.c',
-                              'doctor.c', 'doctor_survey.c', 'doctor_trial.c',
-                              c_args: '-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
-                              dependencies: [internal_dep, jansson_dep],
-                              install: true)
+hugeslab_program = executable(
+    'hugeslab',
+    'main.c',
+    'doctor.c', 'doctor_survey.c', 'doctor_trial.c',
+    'run.c', 'run_command.c', 'run_report.c',
+    objects: hugeslab_malloc_lib.extract_objects('settings.c'),
+    c_args: ['-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
+             '-DHUGESLAB_LIBDIR="@0@"'.format(get_option('libdir')),
+             '-DHUGESLAB_FULL_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir'))],
+    dependencies: [internal_dep, jansson_dep],
+    install: true)
 install_man('../../man/hugeslab.1')

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * hugeslab-thread: malloc-shaped and pool calls that take no handle, on one chosen heap. libc's
+ * malloc is not replaced.
+ *
+ * A thread gets an lcore on first use, for the CPU that it runs on then, and gives it back when it
+ * exits. A thread that cannot have one still works, on the heap's uncached calls.
+ */
+#ifndef HUGESLAB_THREAD_H
+#define HUGESLAB_THREAD_H
+
+#include <hugeslab/hugeslab.h>
+#include <hugeslab/pool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * Chooses the heap for all threads; NULL chooses none, and must precede hsl_heap_destroy().
+ * Detaches the caller from the former heap, whose objects these calls then no longer know. Returns
+ * 0, or -EBUSY while another thread has an lcore. No other thread may be inside a call of this
+ * header. The child of a fork starts with no heap.
+ */
+HSL_API int hsl_thread_use_heap(struct hsl_heap *heap, struct hsl_error *error);
+
+/* The chosen heap, or NULL. */
+HSL_API struct hsl_heap *hsl_thread_heap(void);
+
+/* The caller's lcore, for bulk calls and the like, or NULL if it can have none. Do not detach it.
+ */
+HSL_INLINE struct hsl_lcore *hsl_thread_lcore(void);
+
+/* Gives the caller's lcore back, as before a long sleep or after a move to another node. */
+HSL_API void hsl_thread_detach(void);
+
+/* ---- As in glibc. NULL comes with errno ENOMEM: the heap is full, or none is chosen. ---- */
+
+HSL_INLINE HSL_NODISCARD void *hsl_thread_malloc(size_t size);
+HSL_API HSL_NODISCARD void *hsl_thread_calloc(size_t count, size_t size);
+
+/* EINVAL if `align` is not a power of two up to HSL_MAX_ALIGN. */
+HSL_API HSL_NODISCARD void *hsl_thread_aligned_alloc(size_t align, size_t size);
+
+/* These three pass a pointer from outside the heap on to libc. A realloc to size 0 frees. */
+HSL_INLINE void hsl_thread_free(void *object);
+HSL_API HSL_NODISCARD void *hsl_thread_realloc(void *object, size_t size);
+HSL_API size_t hsl_thread_usable_size(const void *object);
+
+/* ---- As in hugeslab/pool.h, for pools of the chosen heap ---- */
+
+HSL_INLINE HSL_NODISCARD void *hsl_thread_pool_get(struct hsl_pool *pool);
+HSL_INLINE void hsl_thread_pool_put(struct hsl_pool *pool, void *object);
+HSL_INLINE HSL_NODISCARD int hsl_thread_pool_get_bulk(struct hsl_pool *pool, void **objects,
+                                                      size_t count);
+HSL_INLINE void hsl_thread_pool_put_bulk(struct hsl_pool *pool, void *const *objects, size_t count);
+
+/* ---- The bodies of the inline functions. Nothing below is part of the interface. ---- */
+
+struct hsl_thread {
+    /* Never NULL: a thread without an lcore has a stand-in, whose cache is always empty. */
+    struct hsl_lcore *lcore;
+    /* A region of the heap, in which a tag may be read. Empty exactly while there is no lcore. */
+    uintptr_t window;
+    size_t window_bytes;
+};
+
+#define HSL_THREAD HSL_FOR_LAYOUT(hsl_thread)
+extern __thread struct hsl_thread HSL_THREAD
+    __attribute__((visibility("default"), tls_model("initial-exec")));
+
+HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_thread_attach)(void);
+HSL_API void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size);
+HSL_API void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object);
+
+HSL_PRIVATE bool hsl_thread_window_holds(const void *object)
+{
+    return (uintptr_t)object - HSL_THREAD.window < HSL_THREAD.window_bytes;
+}
+
+HSL_PRIVATE bool hsl_thread_free_cached(void *object)
+{
+    return HSL_LIKELY(hsl_thread_window_holds(object)) && hsl_free_cached(HSL_THREAD.lcore, object);
+}
+
+HSL_INLINE struct hsl_lcore *hsl_thread_lcore(void)
+{
+    return HSL_LIKELY(HSL_THREAD.window_bytes != 0) ? HSL_THREAD.lcore
+                                                    : HSL_FOR_LAYOUT(hsl_thread_attach)();
+}
+
+HSL_INLINE void *hsl_thread_malloc(size_t size)
+{
+    void *object = hsl_alloc_cached(HSL_THREAD.lcore, size);
+
+    return HSL_LIKELY(object != NULL) ? object : HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size);
+}
+
+HSL_INLINE void hsl_thread_free(void *object)
+{
+    if (HSL_UNLIKELY(!hsl_thread_free_cached(object)))
+        HSL_FOR_LAYOUT(hsl_thread_free_slow)(object);
+}
+
+HSL_INLINE void *hsl_thread_pool_get(struct hsl_pool *pool)
+{
+    struct hsl_lcore *lcore = hsl_thread_lcore();
+    void *object;
+
+    if (HSL_LIKELY(lcore != NULL))
+        return hsl_pool_get(lcore, pool);
+    return hsl_heap_pool_get(hsl_thread_heap(), pool, &object, 1) == 0 ? object : NULL;
+}
+
+HSL_INLINE void hsl_thread_pool_put(struct hsl_pool *pool, void *object)
+{
+    struct hsl_lcore *lcore = hsl_thread_lcore();
+
+    if (HSL_LIKELY(lcore != NULL)) {
+        hsl_pool_put(lcore, pool, object);
+    } else {
+        void *in_memory = object;
+
+        hsl_heap_pool_put(hsl_thread_heap(), pool, &in_memory, 1);
+    }
+}
+
+HSL_INLINE int hsl_thread_pool_get_bulk(struct hsl_pool *pool, void **objects, size_t count)
+{
+    struct hsl_lcore *lcore = hsl_thread_lcore();
+
+    return HSL_LIKELY(lcore != NULL) ? hsl_pool_get_bulk(lcore, pool, objects, count)
+                                     : hsl_heap_pool_get(hsl_thread_heap(), pool, objects, count);
+}
+
+HSL_INLINE void hsl_thread_pool_put_bulk(struct hsl_pool *pool, void *const *objects, size_t count)
+{
+    struct hsl_lcore *lcore = hsl_thread_lcore();
+
+    if (HSL_LIKELY(lcore != NULL))
+        hsl_pool_put_bulk(lcore, pool, objects, count);
+    else
+        hsl_heap_pool_put(hsl_thread_heap(), pool, objects, count);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The paths that the malloc family shares with operator new and delete. */
+#ifndef HSL_MALLOC_FAMILY_H
+#define HSL_MALLOC_FAMILY_H
+
+#include "thread/handle.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* From the heap, or else from glibc. `align` is a power of two. */
+__attribute__((visibility("hidden"))) void *hsl_family_allocate(size_t size, size_t align);
+__attribute__((visibility("hidden"))) void hsl_family_free_slow(void *object);
+
+HSL_PRIVATE void *family_allocate(size_t size)
+{
+    void *object = hsl_alloc_cached(HSL_THREAD.lcore, size);
+
+    return HSL_LIKELY(object != NULL) ? object : hsl_family_allocate(size, MALLOC_ALIGN);
+}
+
+HSL_PRIVATE void family_free(void *object)
+{
+    if (HSL_UNLIKELY(!hsl_thread_free_cached(object)))
+        hsl_family_free_slow(object);
+}
+
+#endif

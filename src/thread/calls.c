@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The malloc-shaped calls, behind the inline path. */
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "thread/handle.h"
+
+/* Above this, size classes end, and with them the spare room that they give a growing object. */
+#define LARGE_BYTES (256 * KIB)
+
+static void *or_no_memory(void *object)
+{
+    if (HSL_UNLIKELY(object == NULL))
+        errno = ENOMEM;
+    return object;
+}
+
+/* The window moves to the object's region, where the next is likely to be too. */
+static bool is_ours(const void *object)
+{
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        return true;
+    const struct hsl_heap *heap = hsl_thread_heap();
+    const struct hsl_region *region = heap != NULL ? hsl_heap_region_of(heap, object) : NULL;
+
+    if (region != NULL && thread_attached() != NULL)
+        thread_set_window(region);
+    return region != NULL;
+}
+
+void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size)
+{
+    return or_no_memory(thread_allocate(size, MALLOC_ALIGN));
+}
+
+void *hsl_thread_calloc(size_t count, size_t size)
+{
+    size_t bytes = array_bytes(count, size);
+    void *object = hsl_thread_malloc(bytes);
+
+    return object != NULL ? memset(object, 0, count * size) : NULL;
+}
+
+void *hsl_thread_aligned_alloc(size_t align, size_t size)
+{
+    if (!is_power_of_two(align) || align > HSL_MAX_ALIGN) {
+        errno = EINVAL;
+        return NULL;
+    }
+    return or_no_memory(thread_allocate(size, align));
+}
+
+void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
+{
+    if (!is_ours(object)) {
+        free(object);
+        return;
+    }
+    struct hsl_lcore *lcore = hsl_thread_lcore_for_free();
+
+    if (HSL_LIKELY(lcore != NULL))
+        hsl_free(lcore, object);
+    else
+        hsl_heap_free(hsl_thread_heap(), object);
+}
+
+size_t hsl_thread_usable_size(const void *object)
+{
+    if (!is_ours(object))
+        return malloc_usable_size((void *)object);
+    return thread_attached() != NULL ? hsl_usable_size(HSL_THREAD.lcore, object)
+                                     : hsl_heap_usable_size(hsl_thread_heap(), object);
+}
+
+static void *resize_exactly(void *object, size_t size)
+{
+    struct hsl_lcore *lcore = hsl_thread_lcore();
+
+    return HSL_LIKELY(lcore != NULL)
+               ? hsl_realloc(lcore, object, size)
+               : hsl_heap_realloc(hsl_thread_heap(), object, size, MALLOC_ALIGN, HSL_NODE_ANY);
+}
+
+/*
+ * Programs grow buffers by small steps, as glibc remaps large blocks and never copies them. Growing
+ * by at least a quarter keeps the total of all copies linear.
+ */
+void *hsl_thread_resize(void *object, size_t size)
+{
+    /* In the checked build the usable size is the size asked for, so that overruns are found. */
+    if (HSL_LIKELY(size <= LARGE_BYTES) || HSL_CHECKED)
+        return resize_exactly(object, size);
+    size_t room = hsl_thread_usable_size(object), ample = room + room / 4;
+    void *grown;
+
+    if (size <= room && size >= room / 2 + room / 8)
+        return object;
+    if (size > room && size < ample && (grown = resize_exactly(object, ample)) != NULL)
+        return grown;
+    return resize_exactly(object, size);
+}
+
+void *hsl_thread_realloc(void *object, size_t size)
+{
+    if (object == NULL)
+        return hsl_thread_malloc(size);
+    if (!is_ours(object))
+        return realloc(object, size);
+    if (size == 0) {
+        hsl_thread_free(object);
+        return NULL;
+    }
+    return or_no_memory(hsl_thread_resize(object, size));
+}

@@ -1,0 +1,15 @@
+thread_sources = files('calls.c', 'handle.c')
+
+# nodelete: threads keep the address of its exit hook.
+hugeslab_thread_lib = both_libraries(
+    'hugeslab-thread', thread_sources,
+    objects: hugeslab_lib.extract_objects('base/error.c'),
+    c_args: core_args + '-ftls-model=initial-exec',
+    dependencies: [hugeslab_dep, threads_dep],
+    kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})
+hugeslab_thread_dep = declare_dependency(link_with: hugeslab_thread_lib.get_shared_lib(),
+                                         dependencies: [hugeslab_dep, threads_dep])
+meson.override_dependency('hugeslab-thread', hugeslab_thread_dep)
+pkgconfig.generate(hugeslab_thread_lib, requires: hugeslab_lib,
+                   description: 'hugeslab calls that take no handle')
+install_headers('../../include/hugeslab/thread.h', subdir: 'hugeslab')

@@ -18,15 +18,23 @@ soversion = '1' # HSL_LAYOUT in hugeslab/inline.h
 public_include = include_directories('include')
 private_include = include_directories('include', 'src')
 
+# Under a prefix that the dynamic linker may not search, the installed files find each other.
+in_system_path = get_option('prefix') == '/usr'
+program_rpath = in_system_path ? '' : '$ORIGIN/..' / get_option('libdir')
+library_rpath = in_system_path ? '' : '$ORIGIN'
+
+programs_option = get_option('programs').disable_auto_if(meson.is_subproject())
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+
 threads_dep = dependency('threads')
 hwloc_dep = dependency('hwloc', version: '>=2.0')
 numa_dep = dependency('numa')
 dpdk_dep = dependency('libdpdk', version: '>=21.11', required: get_option('dpdk'),
                       include_type: 'system')
 uring_dep = dependency('liburing', version: '>=2.3', required: get_option('uring'))
-jansson_dep = dependency('jansson', required: get_option('programs'))
-cmocka_dep = dependency('cmocka', required: get_option('tests'))
-seccomp_dep = dependency('libseccomp', version: '>=2.5', required: get_option('tests'))
+jansson_dep = dependency('jansson', required: programs_option)
+cmocka_dep = dependency('cmocka', required: tests_option)
+seccomp_dep = dependency('libseccomp', version: '>=2.5', required: tests_option)
 
 subdir('src')
 if jansson_dep.found() and dpdk_dep.found()

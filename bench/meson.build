@@ -26,5 +26,6 @@ bench_program = executable('hugeslab-bench',
     'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
     'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c',
     'applications/flows.c',
-    dependencies: bench_deps, install: true, kwargs: bench_options)
+    dependencies: bench_deps, install: true, install_rpath: program_rpath,
+    override_options: ['cpp_std=c++17'], kwargs: bench_options)
 install_man('../man/hugeslab-bench.1')

@@ -49,6 +49,7 @@ library_options = {
     'link_depends': version_script,
     'soversion': soversion,
     'install': true,
+    'install_rpath': library_rpath,
 }
 core_args = ['-fno-semantic-interposition', '-fno-plt']
 
@@ -62,11 +63,15 @@ hugeslab_dep = declare_dependency(link_with: hugeslab_lib.get_shared_lib(),
 internal_dep = declare_dependency(link_with: hugeslab_lib.get_static_lib(),
                                   include_directories: private_include,
                                   dependencies: [hwloc_dep, numa_dep])
-meson.override_dependency('hugeslab', hugeslab_dep)
+hugeslab_static_dep = declare_dependency(link_with: hugeslab_lib.get_static_lib(),
+                                         include_directories: public_include)
+meson.override_dependency(
+    'hugeslab', get_option('default_library') == 'static' ? hugeslab_static_dep : hugeslab_dep)
 pkgconfig.generate(hugeslab_lib, description: 'Hugepage allocator for packet-processing servers')
 install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
-                '../include/hugeslab/pool.h', '../include/hugeslab/debug.h', subdir: 'hugeslab')
+                '../include/hugeslab/pool.h', '../include/hugeslab/debug.h',
+                '../include/hugeslab/hugeslab.hpp', subdir: 'hugeslab')
 
 subdir('thread')
 subdir('malloc')

@@ -20,4 +20,4 @@ hugeslab_flows = executable(
     link_with: engines,
     dependencies: [flows_parser_dep, hugeslab_dpdk_dep, pcap_dep, jansson_dep, numa_dep,
                    threads_dep],
-    install: true)
+    install: true, install_rpath: program_rpath)

@@ -1,9 +1,4 @@
-bench_python = find_program('python3')
-bench_test = {'suite': 'bench', 'protocol': 'tap', 'timeout': 180,
-              'env': {'PYTHONDONTWRITEBYTECODE': '1'}}
-
-# A sanitizer replaces malloc, and does not run under valgrind.
-if get_option('b_sanitize') != 'none' or meson.is_cross_build()
+if not plain_host_build
     subdir_done()
 endif
 
@@ -13,7 +8,7 @@ if jansson_dep.found()
         false_mallocs += shared_module(name, 'false_malloc.c',
                                        c_args: '-DONE_OBJECT=@0@'.format(one_object))
     endforeach
-    test('report', bench_python, kwargs: bench_test,
+    test('report', python, suite: 'bench', kwargs: python_test,
          args: [files('report_test.py'), bench_program, files('../../scripts/chart.py'),
                 false_mallocs])
 endif
@@ -23,5 +18,6 @@ if (cc.get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64' and
     get_option('optimization') == '3' and not get_option('checked') and
     not get_option('b_coverage') and cc.has_header('valgrind/callgrind.h'))
     hot_paths = executable('hot_paths', 'hot_paths.c', dependencies: hugeslab_dep)
-    test('budget', bench_python, args: [files('budget_test.py'), hot_paths], kwargs: bench_test)
+    test('budget', python, args: [files('budget_test.py'), hot_paths],
+         suite: 'bench', kwargs: python_test)
 endif

@@ -124,12 +124,15 @@ void hsl_record_use(const void *object, size_t size)
                  (uintptr_t)hsl_process.region.address);
 }
 
+/* A run of up to a superslab lies within one, and so may waste the rest of it. */
 static int64_t charge_for(size_t room)
 {
     unsigned size_class = class_for(room, MALLOC_ALIGN);
+    size_t run = align_up(room, SLAB_BYTES);
 
-    return (int64_t)(size_class == CLASS_LARGE ? align_up(room, SLAB_BYTES)
-                                               : hsl_classes[size_class].charge);
+    if (size_class != CLASS_LARGE)
+        return hsl_classes[size_class].charge;
+    return (int64_t)(run > SUPERSLAB_BYTES ? run : SUPERSLAB_BYTES / (SUPERSLAB_BYTES / run));
 }
 
 void hsl_record_overflow(size_t size, size_t room)

@@ -74,22 +74,31 @@ static const char *name_in(const char *list)
     return NULL;
 }
 
-/* "any" leaves hugetlb out: a child that needs a copy of such a page dies if none is free. */
+/* Not hsl_os_reserve(), which hides the memory from children, and hugetlb pages for good. */
+static int reserve_kind(struct hsl_region *region, enum hsl_pages kind, struct hsl_error *error)
+{
+    int result = hsl_os_map(region, settings.reserve, kind, settings.node, error);
+
+    if (result == 0)
+        result = hsl_os_populate(region, error);
+    if (result == 0 && (result = hsl_os_verify(region, error)) != 0)
+        hsl_os_unmap(region);
+    return result;
+}
+
 static int reserve(struct hsl_region *region, struct hsl_error *error)
 {
+    /* "any" leaves hugetlb out: a child that needs a copy of such a page dies if none is free. */
+    enum hsl_pages kinds[MAX_PAGE_KINDS] = {HSL_PAGES_THP, HSL_PAGES_4K};
     bool any = settings.pages == HSL_PAGES_ANY;
-    int result = hsl_os_reserve(region, settings.reserve, any ? HSL_PAGES_THP : settings.pages,
-                                settings.node, error);
+    size_t count = any ? 2 : hsl_os_page_kinds(settings.pages, settings.reserve, kinds);
+    int result = reserve_kind(region, kinds[0], error);
 
-    if (result != 0 && any) {
-        struct hsl_error cause = *error;
-
-        result = hsl_os_reserve(region, settings.reserve, HSL_PAGES_4K, settings.node, error);
-        if (result == 0)
-            hsl_warn("using base pages, as %s", cause.message);
+    for (size_t i = 1; result != 0 && i < count; i++) {
+        result = reserve_kind(region, kinds[i], error);
+        if (result == 0 && any)
+            hsl_warn("using base pages: %s", error->message);
     }
-    if (result == 0 && madvise(region->address, region->bytes, MADV_DOFORK) != 0)
-        return hsl_error_system(error, errno, "let child processes have the heap");
     return result;
 }
 

@@ -62,6 +62,9 @@ const struct allocator allocators[] = {
     OURS("hugeslab-thp",      "inline",   KIND_HEAP,       SUITE_MEAN, THP),
     OURS("hugeslab-4k",       "inline",   KIND_HEAP,       SUITE_MEAN, 4K),
     OURS("hugeslab-exported", "exported", KIND_HEAP,       SUITE_ALL,  2M),
+    OURS("hugeslab-thread",   "thread",   KIND_MALLOC,     SUITE_ALL,  2M),
+    OURS("hugeslab-malloc",   "malloc",   KIND_MALLOC,     SUITE_ALL,  2M,
+         .variant = "libhugeslab-malloc.so"),
     OURS("hugeslab-no-lcore", "no-lcore", KIND_RTE_MALLOC, SUITE_ALL,  2M),
     OURS("hugeslab-rte",  "hugeslab-rte", KIND_RTE_MALLOC, SUITE_ALL,  2M),
 

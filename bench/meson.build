@@ -5,7 +5,9 @@ bench_options = {
                '-fno-builtin-posix_memalign',
                '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version())],
 }
-bench_deps = [hugeslab_dep, jansson_dep, threads_dep, cc.find_library('m'), cc.find_library('dl')]
+bench_deps = [hugeslab_thread_dep, jansson_dep, cc.find_library('m'), cc.find_library('dl')]
+# Loaded by name, through the program's run path.
+bench_loads = [hugeslab_malloc_lib]
 
 # A library of their own keeps DPDK's compiler flags from the other adapters.
 if dpdk_dep.found()
@@ -24,8 +26,10 @@ bench_program = executable('hugeslab-bench',
     'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
     'summary.c', 'table.c', 'worker.c',
     'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
-    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c',
+    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c', 'adapters/thread.c',
     'applications/flows.c',
     dependencies: bench_deps, install: true, install_rpath: program_rpath,
+    link_depends: bench_loads,
+    build_rpath: '$ORIGIN/../src/malloc:$ORIGIN/../src/mempool',
     override_options: ['cpp_std=c++17'], kwargs: bench_options)
 install_man('../man/hugeslab-bench.1')

@@ -41,8 +41,16 @@ static void environment_set(const struct plan *plan)
 
         setenv(name, value, false);
     }
-    if (strcmp(allocator.adapter, "malloc") == 0)
-        setenv("LD_PRELOAD", allocator.variant, true);
+    if (strcmp(allocator.adapter, "malloc") != 0)
+        return;
+    setenv("LD_PRELOAD", allocator.variant, true);
+    if (allocator.ours) {
+        char bytes[NAME_BYTES];
+
+        snprintf(bytes, sizeof(bytes), "%zu", plan->reservation);
+        setenv("HUGESLAB_RESERVE", bytes, true);
+        setenv("HUGESLAB_PAGES", hsl_pages_name(allocator.pages), true);
+    }
 }
 
 struct process process_start(const struct plan *plan)

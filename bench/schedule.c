@@ -157,7 +157,7 @@ static void shift_measure(const struct options *options, const struct result *re
 {
     const struct workload *workload = result->workload;
 
-    if (row->allocator->kind != KIND_HEAP) {
+    if (!row->allocator->ours || !(row->allocator->kind & (KIND_HEAP | KIND_MALLOC))) {
         row->reservation = row->samples->used != 0 ? row->samples->used : row->samples->resident;
         return;
     }

@@ -16,6 +16,8 @@ PAIRS = 16384
 # Instructions and branches per pair, with gcc -O3 on x86-64.
 BUDGETS = {
     "tiny": (45, 8),
+    "mid": (63, 10),
+    "thread": (54, 9),
     "aligned": (185, 27),
     "bulk": (18, 3),
 }
@@ -91,7 +93,7 @@ class HotPaths(unittest.TestCase):
 
     def test_tiny_pair_has_no_tls_access(self):
         self.assertEqual(profiles()["tiny"].tls_accesses(), [])
-        self.assertGreater(len(profiles()["tiny"].instructions()), per_pair("tiny", "Ir"))
+        self.assertNotEqual(profiles()["thread"].tls_accesses(), [], "TLS goes unseen")
 
 
 if __name__ == "__main__":

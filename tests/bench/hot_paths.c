@@ -8,7 +8,7 @@
 
 #include <valgrind/callgrind.h>
 
-#include <hugeslab/hugeslab.h>
+#include <hugeslab/thread.h>
 
 #define LIVE 256
 #define PAIRS 16384 /* as in budget_test.py */
@@ -44,6 +44,8 @@ static inline void *opaque(void *object)
 
 REPLACING(harness, opaque(object), (void)0)
 REPLACING(tiny, hsl_alloc(handle, size), hsl_free(handle, object))
+REPLACING(mid, hsl_alloc(handle, size * 32), hsl_free(handle, object))
+REPLACING(thread, hsl_thread_malloc(size), hsl_thread_free(object))
 REPLACING(aligned, hsl_alloc_aligned(handle, size, 64), hsl_free(handle, object))
 REPLACING(no_lcore, hsl_heap_alloc(heap, size), hsl_heap_free(heap, object))
 
@@ -83,10 +85,12 @@ int main(void)
     heap = hsl_heap_create(&config, &error);
     struct hsl_lcore *lcore = heap != NULL ? hsl_lcore_attach(heap, HSL_CPU_CURRENT, &error) : NULL;
 
-    if (lcore == NULL)
+    if (lcore == NULL || hsl_thread_use_heap(heap, &error) != 0)
         errx(EXIT_FAILURE, "%s", error.message);
     measure("harness", harness, NULL);
     measure("tiny", tiny, lcore);
+    measure("mid", mid, lcore);
+    measure("thread", thread, NULL);
     measure("aligned", aligned, lcore);
     measure("bulk", bulk, lcore);
     measure("no-lcore", no_lcore, NULL);

@@ -17,7 +17,7 @@ endif
 if (cc.get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64' and
     get_option('optimization') == '3' and not get_option('checked') and
     not get_option('b_coverage') and cc.has_header('valgrind/callgrind.h'))
-    hot_paths = executable('hot_paths', 'hot_paths.c', dependencies: hugeslab_dep)
+    hot_paths = executable('hot_paths', 'hot_paths.c', dependencies: hugeslab_thread_dep)
     test('budget', python, args: [files('budget_test.py'), hot_paths],
          suite: 'bench', kwargs: python_test)
 endif

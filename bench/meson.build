@@ -1,8 +1,9 @@
 # Every allocator is called without a PLT stub, and the compiler may not reason about malloc.
+# The alignment keeps a loop's time from depending on what is linked before it.
 bench_options = {
     'include_directories': [private_include, include_directories('.')],
     'c_args': ['-fno-plt', '-fno-builtin-malloc', '-fno-builtin-free', '-fno-builtin-realloc',
-               '-fno-builtin-posix_memalign',
+               '-fno-builtin-posix_memalign', '-falign-functions=64', '-falign-loops=64',
                '-DBENCH_COMPILER="@0@ @1@"'.format(cc.get_id(), cc.version())],
 }
 bench_deps = [hugeslab_thread_dep, jansson_dep, cc.find_library('m'), cc.find_library('dl')]

@@ -96,6 +96,7 @@ struct plan {
     uint64_t seed;
     uint64_t run_ns;
     size_t reservation; /* for allocators that take their memory in advance */
+    bool probing;       /* it may well run out of memory, so nobody wants its messages */
     unsigned threads;
     int cpus[MAX_THREADS];
 };

@@ -2,6 +2,7 @@
 #include "process.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -66,6 +67,8 @@ struct process process_start(const struct plan *plan)
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(sockets[1], STDIN_FILENO);
+        if (plan->probing)
+            dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
         dup2(STDERR_FILENO, STDOUT_FILENO);
         environment_set(plan);
         execl("/proc/self/exe", "hugeslab-bench", WORKER_ARGUMENT, NULL);

@@ -67,6 +67,7 @@ static struct process row_start(const struct options *options, const struct resu
                         .seed = options->seed + (process_index << 32),
                         .run_ns = options->run_ns,
                         .reservation = row->reservation,
+                        .probing = result->workload->loop == LOOP_SHIFT && row->count > 0,
                         .threads = result->threads};
 
     /* The last CPUs, since the first tends to take the interrupts. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Limits of cgroups, version 1 or 2, mounted where systemd and container runtimes put them. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "os/supply.h"
 
@@ -11,7 +12,6 @@
 struct search {
     const char *controller;
     const char *prefix; /* of its files */
-    bool count_use;
     struct cgroup_limit tightest;
 };
 
@@ -20,19 +20,53 @@ static size_t room(size_t bytes, size_t used)
     return bytes - min_size(bytes, used);
 }
 
+struct pinned {
+    const char *prefix; /* version 1 marks the counts that include the groups below */
+    size_t bytes;
+};
+
+static bool add_pinned(char *line, void *context)
+{
+    static const char *const keys[] = {"anon ", "rss ", "shmem "};
+    struct pinned *pinned = context;
+
+    if (strncmp(line, pinned->prefix, strlen(pinned->prefix)) != 0)
+        return true;
+    line += strlen(pinned->prefix);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strncmp(line, keys[i], strlen(keys[i])) == 0)
+            pinned->bytes += strtoull(line + strlen(keys[i]), NULL, 10);
+    }
+    return true;
+}
+
+/* A memory cgroup's own count includes cache that the kernel would drop. */
+static size_t pinned_memory(const char *directory, bool version_1)
+{
+    struct pinned pinned = {.prefix = version_1 ? "total_" : ""};
+    char path[2 * PATH_BYTES];
+
+    snprintf(path, sizeof(path), "%s/memory.stat", directory);
+    hsl_file_visit(path, add_pinned, &pinned);
+    return pinned.bytes;
+}
+
 static void read_limit(struct search *search, const char *directory, const char *limit_name,
                        const char *use_name)
 {
     struct cgroup_limit *tightest = &search->tightest;
     size_t bytes, used = 0;
-    char name[64];
+    char name[64], use[64];
 
-    snprintf(name, sizeof(name), "%s.%s", search->prefix, use_name);
-    if (search->count_use)
-        hsl_file_number(directory, name, &used);
     snprintf(name, sizeof(name), "%s.%s", search->prefix, limit_name);
-    if (hsl_file_number(directory, name, &bytes) != 0 || bytes >= NO_LIMIT ||
-        room(bytes, used) >= room(tightest->bytes, tightest->used))
+    if (hsl_file_number(directory, name, &bytes) != 0 || bytes >= NO_LIMIT)
+        return;
+    snprintf(use, sizeof(use), "%s.%s", search->prefix, use_name);
+    if (strcmp(search->controller, "memory") == 0)
+        used = pinned_memory(directory, strcmp(limit_name, "max") != 0);
+    else
+        hsl_file_number(directory, use, &used);
+    if (room(bytes, used) >= room(tightest->bytes, tightest->used))
         return;
     tightest->bytes = bytes;
     tightest->used = used;
@@ -73,9 +107,9 @@ static bool read_membership(char *line, void *context)
     return true;
 }
 
-static struct cgroup_limit find_limit(const char *controller, const char *prefix, bool count_use)
+static struct cgroup_limit find_limit(const char *controller, const char *prefix)
 {
-    struct search search = {controller, prefix, count_use, {.bytes = SIZE_MAX}};
+    struct search search = {controller, prefix, {.bytes = SIZE_MAX}};
 
     hsl_file_visit("/proc/self/cgroup", read_membership, &search);
     return search.tightest;
@@ -83,10 +117,10 @@ static struct cgroup_limit find_limit(const char *controller, const char *prefix
 
 struct cgroup_limit hsl_os_hugetlb_limit(size_t page_size)
 {
-    return find_limit("hugetlb", page_size == GIB ? "hugetlb.1GB" : "hugetlb.2MB", true);
+    return find_limit("hugetlb", page_size == GIB ? "hugetlb.1GB" : "hugetlb.2MB");
 }
 
 struct cgroup_limit hsl_os_memory_limit(void)
 {
-    return find_limit("memory", "memory", false);
+    return find_limit("memory", "memory");
 }

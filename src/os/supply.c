@@ -119,7 +119,8 @@ int hsl_os_check_memory(int node, size_t bytes, struct hsl_error *error)
         return hsl_error_set(error, ENOMEM,
                              "%s has %s of memory available and %s are needed; ask for less",
                              place_of(node).name, SIZE_TEXT(available), SIZE_TEXT(bytes));
-    return check_limit(&limit, "memory", bytes, error);
+    /* The cgroup also pays for page tables, and for what the process does next. */
+    return check_limit(&limit, "memory", bytes + bytes / 256 + MIB, error);
 }
 
 const char *hsl_os_thp_mode(void)

@@ -25,7 +25,7 @@ struct cgroup_limit {
 
 struct cgroup_limit hsl_os_hugetlb_limit(size_t page_size);
 
-/* `used` is 0: a cgroup's count includes cache that the kernel would drop. */
+/* `used` leaves out cache that the kernel would drop. */
 struct cgroup_limit hsl_os_memory_limit(void);
 
 /* "always", "madvise", "never", or "absent" if the kernel has no transparent hugepages. */

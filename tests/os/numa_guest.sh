@@ -24,7 +24,10 @@ done
 mkdir /sys/fs/cgroup/doctor
 echo 20M >/sys/fs/cgroup/doctor/hugetlb.2MB.max
 echo $$ >/sys/fs/cgroup/doctor/cgroup.procs
+settings() { cat /sys/devices/system/node/*/hugepages/*/*_hugepages /sys/fs/cgroup/doctor/*.max; }
+before=$(settings)
 hugeslab doctor --need 8M >/report && exit 1
+[ "$(settings)" = "$before" ]
 cat /report
 grep -q '^3 .* 6-7 (no usable memory: served by node 1)' /report
 grep -q '^hugetlb cgroup limit, 2 MiB  *20 MiB' /report

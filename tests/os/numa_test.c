@@ -240,8 +240,12 @@ CONFINED(too_little_ordinary_memory_is_an_error_and_not_a_kill, )
 {
     assert_refused(CONFIG(.bytes_per_node = 500 * MIB, .pages = HSL_PAGES_ANY, ON(2)), ENOMEM,
                    "available and 500 MiB are needed");
-    enter_cgroup("memory.max", "6M");
-    assert_refused(SIZED(.pages = HSL_PAGES_4K), ENOMEM, "allows 6 MiB of memory");
+    enter_cgroup("memory.max", "14M");
+    /* What the group already holds counts, so the second node is left out. */
+    struct hsl_heap *heap = create(SIZED(.pages = HSL_PAGES_4K));
+
+    assert_int_equal(nodes_of(heap), 0x1);
+    assert_contains(assert_attach_refused(heap, CPU_OF(1)).message, "allows 14 MiB of memory");
 }
 
 CONFINED(thp_that_is_switched_off, )

@@ -20,11 +20,14 @@
 #define BYTES (4 * MIB)
 /* A call made for each page is tried this many times in a row. */
 #define REPEATS 3
+/* hwloc repeats its first calls for each CPU and node. Between this many at each end, a sample. */
+#define END_CALLS 100
 
 /* Shared with the child that runs one trial. */
 struct trial {
     int (*operation)(struct hsl_error *error);
     long failing; /* counts from 0 */
+    _Atomic long calls;
     _Atomic int listener;
     _Atomic bool armed;
     _Atomic int failed_call; /* or -1 if there were too few */
@@ -52,7 +55,6 @@ static void *supervise(void *unused)
     struct seccomp_notif *call;
     struct seccomp_notif_resp *reply;
     int previous = -1, repeats = 0;
-    long count = 0;
 
     require(seccomp_notify_alloc(&call, &reply) == 0);
     /* The other thread can make no call until this one listens, so it cannot wake it. */
@@ -66,7 +68,7 @@ static void *supervise(void *unused)
         repeats = number == previous ? repeats + 1 : 0;
         previous = number;
         if (trial->armed && repeats < REPEATS && can_fail(&call->data) &&
-            count++ == trial->failing) {
+            trial->calls++ == trial->failing) {
             /* brk() has no error code: it refuses by returning the old end. */
             *reply = number == SCMP_SYS(brk)
                          ? (struct seccomp_notif_resp){.id = call->id, .val = (intptr_t)sbrk(0)}
@@ -121,25 +123,35 @@ static void run_trial(void *unused)
     assert_true(capacity(attach(live_heap, HSL_CPU_CURRENT)) > BYTES);
 }
 
+static void try_with_failure(int (*operation)(struct hsl_error *error), long index)
+{
+    *trial =
+        (struct trial){.operation = operation, .failing = index, .listener = -1, .failed_call = -1};
+    int status = child_wait(child_start(run_trial, NULL));
+
+    fail_unless(status == 0, "status %d when call %ld, number %d, failed", status, index,
+                trial->failed_call);
+}
+
 /* A call's failure is either got round or reported, and `fatal` must be among those reported. */
 static void fail_each_call(int (*operation)(struct hsl_error *error), int fatal)
 {
-    long reported = 0, index = 0;
+    long reported = 0, tried = 0;
     bool seen = false;
 
     need_real_kernel();
     need_no_sanitizer();
     if (seccomp_api_get() < 6)
         skip_because("this kernel's seccomp cannot hand calls to a supervisor");
-    for (;; index++) {
-        *trial = (struct trial){
-            .operation = operation, .failing = index, .listener = -1, .failed_call = -1};
-        int status = child_wait(child_start(run_trial, NULL));
+    try_with_failure(operation, -1);
+    assert_int_equal(trial->result, 0);
+    long calls = trial->calls, stride = calls / (2 * END_CALLS) + 1;
 
-        fail_unless(status == 0, "status %d when call %ld, number %d, failed", status, index,
-                    trial->failed_call);
-        if (trial->failed_call < 0)
-            break;
+    for (long index = 0; index < calls; index++) {
+        if (index >= END_CALLS && index < calls - END_CALLS && index % stride != 0)
+            continue;
+        try_with_failure(operation, index);
+        tried++;
         if (trial->result == 0)
             continue;
         assert_int_equal(trial->error.code, -trial->result);
@@ -148,9 +160,8 @@ static void fail_each_call(int (*operation)(struct hsl_error *error), int fatal)
         seen |= trial->failed_call == fatal;
         reported++;
     }
-    assert_int_equal(trial->result, 0);
     assert_true(seen);
-    print_message("%ld calls failed in turn; %ld gave an error\n", index, reported);
+    print_message("%ld of %ld calls failed in turn; %ld gave an error\n", tried, calls, reported);
 }
 
 /* A heap that is returned in spite of a failure must work. */

@@ -77,6 +77,27 @@ quietly() {
     }
 }
 
+# use_own_lists ARCHITECTURE: for the rest of a subshell, "${own_lists[@]}" points apt at fresh
+# package lists of its own, which takes no root and changes no setting of this host.
+use_own_lists() {
+    apt_state=$(mktemp -d)
+    trap 'rm -rf -- "$apt_state"' EXIT
+    mkdir -p "$apt_state/lists/partial"
+    own_lists=(-o "Dir::State::Lists=$apt_state/lists" -o "Dir::Cache=$apt_state"
+        -o Dir::State::Status=/dev/null -o "APT::Architecture=$1" -o "APT::Architectures=$1"
+        -o Acquire::Languages=none)
+    apt-get "${own_lists[@]}" update &>/dev/null || true
+}
+
+# unpack_packages DIRECTORY PACKAGE...: after use_own_lists. Installs nothing.
+unpack_packages() {
+    local package
+    (cd "$apt_state" && quietly apt-get "${own_lists[@]}" download "${@:2}") || return
+    for package in "$apt_state"/*.deb; do
+        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$1" || return
+    done
+}
+
 # configure DIRECTORY [MESON OPTION...]. WERROR=true makes warnings errors.
 configure() {
     local directory=$1 again=()

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A mempool for each power of two. Any size may be the common one, so all hold the same count. */
+/* A mempool for each power of two. */
 #include <stdio.h>
 
 #include <rte_errno.h>
@@ -42,6 +42,12 @@ static size_t stride(int pool)
     return rte_mempool_calc_obj_size(SMALLEST << pool, POOL_FLAGS, NULL);
 }
 
+/* Any size of segment may be the common one, and the first pool holds the flows as well. */
+static size_t shares(int pool)
+{
+    return pool == 0 ? 2 : 1;
+}
+
 static void pools_close(void)
 {
     for (int pool = 0; pool < POOLS; pool++)
@@ -53,13 +59,14 @@ static bool pools_open(size_t bytes, struct hsl_error *error)
     size_t one_of_each = 0;
 
     for (int pool = 0; pool < POOLS; pool++)
-        one_of_each += stride(pool) + RING_BYTES_PER_OBJECT;
+        one_of_each += shares(pool) * (stride(pool) + RING_BYTES_PER_OBJECT);
     for (int pool = 0; pool < POOLS; pool++) {
         char name[RTE_MEMPOOL_NAMESIZE];
 
         snprintf(name, sizeof(name), "objects_%d", SMALLEST << pool);
-        pools[pool] = rte_mempool_create(name, bytes / one_of_each, SMALLEST << pool, POOL_CACHE, 0,
-                                         NULL, NULL, NULL, NULL, (int)rte_socket_id(), POOL_FLAGS);
+        pools[pool] = rte_mempool_create(name, bytes / one_of_each * shares(pool), SMALLEST << pool,
+                                         POOL_CACHE, 0, NULL, NULL, NULL, NULL,
+                                         (int)rte_socket_id(), POOL_FLAGS);
         if (pools[pool] == NULL) {
             snprintf(error->message, sizeof(error->message), "cannot create mempool %s: %s", name,
                      rte_strerror(rte_errno));

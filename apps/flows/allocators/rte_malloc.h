@@ -4,9 +4,14 @@
 
 #include "allocator.h"
 
+/*
+ * rte_malloc keeps all free blocks of up to 256 bytes in one list, and searches it from the start.
+ * Any block there holds one cache line, and 257 bytes come from the next list. With a million
+ * flows, asking for the sizes in between makes the program a hundred times slower.
+ */
 static inline void *object_alloc(void *handle __rte_unused, size_t size)
 {
-    return rte_malloc(NULL, size, 0);
+    return rte_malloc(NULL, size <= RTE_CACHE_LINE_SIZE ? size : MAX_OBJECT + 1, 0);
 }
 
 static inline void object_free(void *handle __rte_unused, void *object, size_t size __rte_unused)

@@ -1,0 +1,7 @@
+if not is_variable('hugeslab_flows')
+    subdir_done()
+endif
+
+test('flows', python, kwargs: python_test, suite: 'flows',
+     args: [files('flows_test.py'), hugeslab_flows,
+            meson.project_source_root() / '../shared/captures'])

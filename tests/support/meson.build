@@ -11,9 +11,3 @@ python_test = {'protocol': 'tap', 'timeout': 300,
                'env': {'PYTHONPATH': meson.current_source_dir(), 'PYTHONDONTWRITEBYTECODE': '1'}}
 # Otherwise this build's libraries do not work in the host's own programs and tools.
 plain_host_build = get_option('b_sanitize') == 'none' and not meson.is_cross_build()
-# For unittest scripts, which import tap and programs.
-python = find_program('python3')
-python_test = {'protocol': 'tap', 'timeout': 300,
-               'env': {'PYTHONDONTWRITEBYTECODE': '1',
-                       'PYTHONPATH': ':'.join([meson.current_source_dir(),
-                                               meson.current_source_dir() / '../bench'])}}

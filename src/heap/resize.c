@@ -40,6 +40,15 @@ static bool slot_suits(size_t room, size_t size)
     return size <= room && size + 64 >= room / 2;
 }
 
+/* A long run may start anywhere, so what is left of it may cross a hugepage that it would fit in.
+ */
+static bool run_suits(const void *pointer, size_t size)
+{
+    return size > SUPERSLAB_BYTES ||
+           (size > SLAB_BYTES / 2 &&
+            (uintptr_t)pointer % SUPERSLAB_BYTES + size <= SUPERSLAB_BYTES);
+}
+
 static bool resize_run(struct lcore *lcore, const struct object *object, size_t size)
 {
     return object->size_class == CLASS_LARGE && size <= object->run.region->memory.bytes &&
@@ -64,7 +73,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
                     (node == HSL_NODE_ANY || node == object.run.region->memory.node);
 
     if (may_stay && (object.size_class == CLASS_LARGE
-                         ? size > SLAB_BYTES / 2 && resize_run(lcore, &object, size)
+                         ? run_suits(pointer, size) && resize_run(lcore, &object, size)
                          : slot_suits(object.room, size)))
         return pointer;
 

@@ -2,6 +2,10 @@
 subdir('support')
 subdir('os')
 subdir('core')
+# The rest need this host's own tools and programs.
+if meson.is_cross_build()
+    subdir_done()
+endif
 subdir('bench')
 subdir('proofs')
 subdir('docs')

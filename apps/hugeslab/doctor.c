@@ -99,6 +99,15 @@ static void print_settings(const json_t *report)
     printf("%-30s%s\n\n", "io_uring", flag(report, "io_uring") ? "allowed" : "denied");
 }
 
+static const char *kind_of(const json_t *heap)
+{
+    if (flag(heap, "hugetlb"))
+        return "hugetlb";
+    return strcmp(string(heap, "pages"), hsl_pages_name(HSL_PAGES_THP)) == 0
+               ? "transparent, as a fallback"
+               : "ordinary, as a fallback";
+}
+
 static void print_report(const json_t *report)
 {
     const json_t *item;
@@ -108,10 +117,9 @@ static void print_report(const json_t *report)
     print_settings(report);
     json_array_foreach(json_object_get(report, "heaps"), index, item)
     {
-        printf("heap on node %lld: %s of %s pages%s, %s; %lld page faults in %lld allocations\n",
+        printf("heap on node %lld: %s of %s pages (%s), %s; %lld page faults in %lld allocations\n",
                number(item, "node"), SIZE_TEXT(number(item, "bytes")),
-               SIZE_TEXT(number(item, "page_size")),
-               flag(item, "hugetlb") ? " (hugetlb)" : " (not hugetlb: needs HSL_PAGES_ANY)",
+               SIZE_TEXT(number(item, "page_size")), kind_of(item),
                flag(item, "bound") ? "bound" : "unbound", number(item, "page_faults"),
                number(item, "allocations"));
     }

@@ -124,7 +124,7 @@ TEST(without_hugetlb_it_shows_the_fallback)
     const struct run *run = RUN(deny_hugetlb, "doctor");
 
     assert_int_equal(run->status, 1);
-    assert_contains(run->output, "(not hugetlb: needs HSL_PAGES_ANY)");
+    assert_contains(run->output, ", as a fallback)");
     assert_contains(run->output, "\nproblem: ");
     assert_contains(run->output, "This host cannot give 256 MiB");
 }

@@ -153,5 +153,5 @@ void deny_hugetlb(void)
 
 void pretend_old_kernel(void)
 {
-    deny_when(EINVAL, SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_GE, MADV_POPULATE_READ));
+    deny_when(EINVAL, SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_GE, MADV_POPULATE_READ, 0));
 }

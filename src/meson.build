@@ -57,6 +57,8 @@ hugeslab_lib = both_libraries('hugeslab', engine_sources, setup_sources,
                               c_args: core_args,
                               dependencies: [hwloc_dep, numa_dep],
                               kwargs: library_options)
+# No library exports hsl_error_set(), so each adapter has a copy.
+library_options += {'objects': hugeslab_lib.extract_objects('base/error.c')}
 hugeslab_dep = declare_dependency(link_with: hugeslab_lib.get_shared_lib(),
                                   include_directories: public_include)
 # For tests that call what the shared library hides.

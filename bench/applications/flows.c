@@ -13,13 +13,11 @@
 
 #include "application.h"
 
-/* Packets per flow before any flow ends, and in all. Once flows end, rte_malloc's free lists grow
- * until a run takes minutes, so it is spared that part. */
-#define RAMP_PACKETS 3
-#define ALL_PACKETS 6
+/* Flows begin to end after three packets each; the rest is the steady state. */
+#define PACKETS_PER_FLOW 6
 #define SLOWEST_RATE 500000 /* packets a second */
 /* Enough for mempools, which are each sized for the worst case. */
-#define HEAP_PER_FLOW 1280
+#define HEAP_PER_FLOW 1024
 
 static char program[PATH_MAX + NAME_BYTES];
 
@@ -88,7 +86,7 @@ static json_t *summary_of(const char *const *arguments, rlim_t seconds)
 static void flows_measure(const struct plan *plan, struct sample *sample)
 {
     size_t live = plan->workload.live;
-    size_t count = live * (plan->allocator.kind == KIND_RTE_MALLOC ? RAMP_PACKETS : ALL_PACKETS);
+    size_t count = live * PACKETS_PER_FLOW;
     char flows[NAME_BYTES], packets[NAME_BYTES], heap[NAME_BYTES];
     json_int_t counted, dropped, dropped_segments, faults, used, page_size;
     double seconds;

@@ -91,7 +91,7 @@ void hsl_thread_detach(void)
 {
     struct hsl_lcore *lcore = thread_attached();
 
-    unattached.calls_to_wait = 0;
+    unattached.calls_to_wait = unattached.frees = 0;
     if (lcore != NULL) {
         HSL_THREAD = (struct hsl_thread)NO_LCORE;
         hsl_lcore_detach(lcore);

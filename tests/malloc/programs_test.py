@@ -31,17 +31,17 @@ class Programs(unittest.TestCase):
             if shutil.which(name) is None:
                 self.skipTest(f"{name} is not installed")
 
-    def same(self, *command, options=(), keep=lambda output: output, **more):
+    def same(self, *command, options=(), keep=lambda output: output, statuses=(0,), **more):
         """Runs on glibc, with room, and on a heap that overflows. Returns the second's programs."""
         self.need(command[0])
         expected = plain(*command, cwd=tempfile.mkdtemp(dir=self.folder), **more)
-        self.assertEqual(expected.returncode, 0, expected.stdout + expected.stderr)
+        self.assertIn(expected.returncode, statuses, expected.stdout + expected.stderr)
         self.assertTrue(keep(expected.stdout))
         for reserve in "2M", RESERVE:
             done = run(*command, reserve=reserve, options=options,
                        cwd=tempfile.mkdtemp(dir=self.folder), **more)
-            self.assertEqual(done.returncode, 0, done.stdout[-4000:] + done.stderr[-4000:])
-            self.assertEqual(keep(done.stdout), keep(expected.stdout))
+            self.assertEqual(keep(done.stdout), keep(expected.stdout), done.stderr)
+            self.assertEqual(done.returncode, expected.returncode, done.stderr)
         self.assertGreater(done.report["peak_bytes"], 0)
         return programs(done.report)
 
@@ -84,8 +84,10 @@ class Programs(unittest.TestCase):
             self.skipTest("Python's test modules are not installed")
         modules = (["test_json", "test_threading", "test_subprocess"] if FULL else
                    ["test_json", "test_threading", "-m", "*TestCDecode*", "-m", "*_fork*"])
+        verdicts = re.compile(r"^(?:Ran [1-9]\d*|OK.*|FAIL.*|ERROR.*)", re.MULTILINE)
+        # Status 2: some installations fail a test on glibc too, which must then be the same one.
         self.same(sys.executable, "-m", "test", "-v", *modules, env={"PYTHONMALLOC": "malloc"},
-                  keep=lambda output: re.findall(r"^(?:Ran \d+|OK.*|FAILED.*)", output, re.MULTILINE))
+                  keep=verdicts.findall, statuses=(0, 2))
 
     def ask(self, *words):
         return plain("redis-cli", "-s", self.folder / "socket", *words).stdout.strip()

@@ -34,3 +34,4 @@ bench_program = executable('hugeslab-bench',
     build_rpath: '$ORIGIN/../src/malloc:$ORIGIN/../src/mempool',
     override_options: ['cpp_std=c++17'], kwargs: bench_options)
 install_man('../man/hugeslab-bench.1')
+subdir('scale')

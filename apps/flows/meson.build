@@ -21,3 +21,4 @@ hugeslab_flows = executable(
     dependencies: [flows_parser_dep, hugeslab_dpdk_dep, pcap_dep, jansson_dep, numa_dep,
                    threads_dep],
     install: true, install_rpath: program_rpath)
+install_man('../../man/hugeslab-flows.1')

@@ -51,6 +51,13 @@ static void hand_over(struct meter *meter)
     meter->outbox_count = 0;
 }
 
+/* Every line, without a branch: the exporter reads the ends, and the next copy writes them all. */
+static inline void prefetch_segment(const char *segment, size_t size)
+{
+    for (size_t at = 0; at <= MAX_OBJECT; at += RTE_CACHE_LINE_SIZE)
+        rte_prefetch0(segment + RTE_MIN(at, size - 1));
+}
+
 static inline void retire_segment(struct meter *meter, const struct flow *flow)
 {
     if (flow->segment == NULL)
@@ -58,7 +65,7 @@ static inline void retire_segment(struct meter *meter, const struct flow *flow)
     meter->outbox[meter->outbox_count++] =
         (struct record){flow->segment, flow->segment_size, false};
     if (meter->exporters->inbox == NULL)
-        prefetch_ends(flow->segment, flow->segment_size);
+        prefetch_segment(flow->segment, flow->segment_size);
 }
 
 static inline void retire_flow(struct meter *meter, struct flow *flow)
@@ -86,7 +93,7 @@ static inline struct flow *flow_of(struct meter *meter, const struct flow_key *k
     }
     if (slot->flow == NULL) {
         struct flow *flow =
-            table_is_full(table) ? NULL : object_alloc(meter->handle, sizeof(*flow));
+            table_is_full(table) ? NULL : object_alloc(meter->handle, sizeof(*flow), true);
 
         if (flow == NULL)
             return NULL;
@@ -115,7 +122,7 @@ static inline void count_packet(struct meter *meter, const struct frame *frame,
         return;
     }
     retire_segment(meter, flow);
-    flow->segment = object_alloc(meter->handle, size);
+    flow->segment = object_alloc(meter->handle, size, false);
     flow->segment_size = size;
     if (likely(flow->segment != NULL))
         memcpy(flow->segment, packet->segment, size);

@@ -6,9 +6,10 @@
 
 static struct hsl_dpdk *dpdk;
 
-static inline void *object_alloc(void *lcore, size_t size)
+static inline void *object_alloc(void *lcore, size_t size, bool whole_lines)
 {
-    return hsl_alloc(lcore, size);
+    return whole_lines ? hsl_alloc_aligned(lcore, size, RTE_CACHE_LINE_SIZE)
+                       : hsl_alloc(lcore, size);
 }
 
 static inline void object_free(void *lcore, void *object, size_t size __rte_unused)

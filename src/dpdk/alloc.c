@@ -9,7 +9,10 @@
 /* Unregistered threads get no handle unasked: they sleep long, and would sit on their caches. */
 static inline struct hsl_lcore *registered_lcore(struct hsl_dpdk *dpdk)
 {
-    return rte_lcore_id() != LCORE_ID_ANY ? hsl_dpdk_lcore(dpdk) : NULL;
+    struct hsl_lcore *lcore = hsl_dpdk_lcore_attached(dpdk);
+
+    return HSL_LIKELY(lcore != NULL) || rte_lcore_id() == LCORE_ID_ANY ? lcore
+                                                                       : hsl_dpdk_lcore_slow(dpdk);
 }
 
 /* Whether whatever `lcore` allocates, or resizes in place, is on `socket`. */

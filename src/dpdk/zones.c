@@ -16,6 +16,9 @@
 static int explain_shortage(enum hsl_pages pages, int node, size_t wanted, size_t found,
                             struct hsl_error *error)
 {
+    /* Legacy mode leaves a hole between such pages, and EAL's header fills a part of each. */
+    const char *scattered = "\nWith --legacy-mem and IOVA as PA, a 2 MiB page that has no physical "
+                            "neighbour is of no use; reserve the pages at boot";
     bool gigantic = pages == HSL_PAGES_1G;
 
     if (!rte_eal_has_hugepages())
@@ -26,10 +29,11 @@ static int explain_shortage(enum hsl_pages pages, int node, size_t wanted, size_
     return hsl_error_set(error, ENOMEM,
                          "EAL found %zu MiB on node %d and %zu are needed; raise --socket-mem or "
                          "--socket-limit if they are set, or add %zu to the count in\n"
-                         "  /sys/devices/system/node/node%d/hugepages/hugepages-%s/nr_hugepages",
+                         "  /sys/devices/system/node/node%d/hugepages/hugepages-%s/nr_hugepages%s",
                          found / MIB, node, wanted / MIB,
                          divide_up(wanted - found, gigantic ? GIB : 2 * MIB) + 1, node,
-                         gigantic ? "1048576kB" : "2048kB");
+                         gigantic ? "1048576kB" : "2048kB",
+                         rte_eal_iova_mode() == RTE_IOVA_PA ? scattered : "");
 }
 
 /* The largest of `bytes`, half of it, and so on: EAL's free memory may be in pieces. */

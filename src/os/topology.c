@@ -70,6 +70,19 @@ static int read_machine(struct topology *topology, hwloc_topology_t machine, hwl
     return topology->wanted != 0 ? 0 : -1;
 }
 
+/* Without sysfs, hwloc makes up one node for all CPUs, and their memory would not be local. */
+static int check_own_node(const struct topology *topology, struct hsl_error *error)
+{
+    unsigned cpu, node;
+
+    if (getcpu(&cpu, &node) != 0 || node >= HSL_MAX_NODES || has_node(topology->nodes, (int)node))
+        return 0;
+    return hsl_error_set(error, ENODEV,
+                         "the kernel has CPU %u on node %u, which hwloc does not see; make "
+                         "/sys/devices/system/node readable, and unset any HWLOC_ variables",
+                         cpu, node);
+}
+
 int hsl_topology_load(struct topology *topology, struct hsl_error *error)
 {
     hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
@@ -84,7 +97,8 @@ int hsl_topology_load(struct topology *topology, struct hsl_error *error)
         hwloc_topology_destroy(machine);
     }
     hwloc_bitmap_free(cpus);
-    return result == 0 ? 0 : hsl_error_system(error, code, "learn this host's CPUs and nodes");
+    return result == 0 ? check_own_node(topology, error)
+                       : hsl_error_system(error, code, "learn this host's CPUs and nodes");
 }
 
 struct cpus {

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -275,6 +276,13 @@ CONFINED(memory_is_local_even_without_the_numa_calls, )
     assert_int_equal(CPU_COUNT(&cpus), 8);
 }
 
+CONFINED(hidden_nodes_are_an_error_and_not_remote_memory, )
+{
+    require(unshare(CLONE_NEWNS) == 0 && mount("none", "/sys", "tmpfs", 0, NULL) == 0);
+    run_on(CPU_OF(1));
+    assert_refused(DEFAULT_NODES, ENODEV, "CPU 3 on node 1, which hwloc does not see");
+}
+
 CONFINED(mlockall_does_not_populate_before_binding, )
 {
     run_on(CPU_OF(0));
@@ -316,6 +324,7 @@ int main(void)
         cmocka_unit_test(too_little_ordinary_memory_is_an_error_and_not_a_kill),
         cmocka_unit_test(thp_that_is_switched_off),
         cmocka_unit_test(memory_is_local_even_without_the_numa_calls),
+        cmocka_unit_test(hidden_nodes_are_an_error_and_not_remote_memory),
         cmocka_unit_test(mlockall_does_not_populate_before_binding),
         cmocka_unit_test(supplied_memory_has_the_node_that_the_kernel_says),
     };

@@ -59,7 +59,7 @@ static void *supervise(void *unused)
     require(seccomp_notify_alloc(&call, &reply) == 0);
     /* The other thread can make no call until this one listens, so it cannot wake it. */
     while (trial->listener < 0)
-        sched_yield();
+        usleep(50);
     while (memset(call, 0, sizeof(*call)), seccomp_notify_receive(trial->listener, call) == 0) {
         int number = call->data.nr;
 

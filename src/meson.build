@@ -1,5 +1,8 @@
+# The mempool driver shares these.
+depot_sources = files('pool/depot.c', 'pool/pile.c')
+
 # The allocator proper: no system calls, no dependencies.
-engine_sources = files(
+engine_sources = depot_sources + files(
     'base/error.c',
     'base/parse.c',
     'base/tools.c',
@@ -14,14 +17,22 @@ engine_sources = files(
     'lcore/outbound.c',
     'lcore/ring.c',
     'lcore/supply.c',
+    'pool/create.c',
+    'pool/inspect.c',
+    'pool/memory.c',
+    'pool/registry.c',
+    'pool/seat.c',
+    'pool/watch.c',
     'heap/allocate.c',
     'heap/attach.c',
     'heap/bulk.c',
+    'heap/check.c',
     'heap/exports.c',
     'heap/format.c',
     'heap/free.c',
     'heap/resize.c',
     'heap/stats.c',
+    'heap/survey.c',
     'heap/watch.c',
 )
 
@@ -79,4 +90,5 @@ subdir('thread')
 subdir('malloc')
 if dpdk_dep.found()
     subdir('dpdk')
+    subdir('mempool')
 endif

@@ -12,17 +12,18 @@ extern "C" {
 #endif
 
 /*
- * The next three read the whole heap, so no other thread may be inside a call on it. They change
- * nothing, and take time in proportion to its slots.
+ * The next three read the whole heap, so no other thread may be inside a call on it. They leave
+ * it as it was, and take time in proportion to its slots.
  */
 
 /*
  * Checks that tables, caches, rings, counts and tags agree, and in the checked build also guard
- * zones and free memory. Returns 0, or -EUCLEAN with the first disagreement in `error`, or -ENOMEM.
+ * zones and free memory. Returns 0, or -EUCLEAN with the first disagreement in `error`.
  */
 HSL_API int hsl_heap_check(const struct hsl_heap *heap, struct hsl_error *error);
 
-/* `size` is as hsl_usable_size() gives it. The visitor must not allocate or free in this heap. */
+/* `size` is as hsl_usable_size() gives it. The visitor must return, and not allocate or free here.
+ */
 typedef void hsl_object_visitor(void *object, size_t size, void *context);
 
 /* Visits every live object, pools' excepted, and returns how many there are. `visit` may be NULL.

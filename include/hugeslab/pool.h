@@ -109,7 +109,8 @@ HSL_API void *hsl_pool_at(const struct hsl_pool *pool, size_t index);
 /* The object that holds `address`, or NULL. */
 HSL_INLINE void *hsl_pool_object_of(const struct hsl_pool *pool, const void *address);
 
-/* Visits every object, free or not, in the order of their indices. */
+/* Visits every object, free or not, in the order of their indices. No get or put may run beside it.
+ */
 HSL_API void hsl_pool_walk(const struct hsl_pool *pool, hsl_pool_visitor *visit, void *context);
 
 /* The ranges in the order of their indices; NULL past the last. */

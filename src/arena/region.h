@@ -6,7 +6,7 @@
 #ifndef HSL_ARENA_REGION_H
 #define HSL_ARENA_REGION_H
 
-#include <hugeslab/hugeslab.h>
+#include <hugeslab/pool.h>
 
 #include "arena/hint.h"
 
@@ -37,6 +37,10 @@ struct descriptor {
     uint32_t first_offset; /* of slot 0 */
     _Atomic uint32_t taker;
     _Atomic uint64_t free_slots[SPAN_WORDS];
+    /* For a pool. Only range_index is kept for every slab of the run. */
+    _Atomic uint32_t range_index;
+    struct hsl_pool_range range;
+    char *next_run;
 };
 
 /* The regions of one node. */
@@ -109,6 +113,13 @@ static inline struct region *region_find(const struct region_table *table, const
         if (region_holds(region, address))
             return region;
     }
+}
+
+static inline size_t arena_free_slabs(const struct arena *arena)
+{
+    int64_t slabs = PEEK(arena->slabs) - PEEK(arena->claimed_slabs);
+
+    return slabs > 0 ? (size_t)slabs : 0;
 }
 
 static inline size_t slab_of(const struct region *region, const void *address)

@@ -239,7 +239,7 @@ struct run hsl_run_claim(struct arena *arena, size_t slabs, size_t align)
      * A superslab that other threads are changing can move between the sets behind a search. So a
      * search that found nothing is believed only if the count of free slabs agrees.
      */
-    if (run.region == NULL && PEEK(arena->slabs) - PEEK(arena->claimed_slabs) >= (int64_t)slabs)
+    if (run.region == NULL && arena_free_slabs(arena) >= slabs)
         run = claim_with(arena, slabs, align, claim_anywhere);
     return run;
 }

@@ -47,6 +47,26 @@ void hsl_tools_vacate(void *address, size_t bytes)
     hsl_tools_hide(address, bytes);
 }
 
+UNWATCHED const void *hsl_tools_find_write(const void *address, size_t bytes)
+{
+    const unsigned char *byte = address, *end = byte + bytes;
+
+    if (!HSL_CHECKED)
+        return NULL;
+    hsl_tools_look_away();
+    while (byte < end) {
+        if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 &&
+            *(const object_word *)byte == VACANT_WORD)
+            byte += 8;
+        else if (*byte == VACANT_BYTE)
+            byte++;
+        else
+            break;
+    }
+    hsl_tools_look_back();
+    return byte < end ? byte : NULL;
+}
+
 void hsl_tools_heap_begin(__attribute__((unused)) const void *heap)
 {
     MEMCHECK(VALGRIND_CREATE_MEMPOOL(heap, 0, 0));

@@ -10,6 +10,7 @@
 
 /* In the checked build, every byte that belongs to no object holds this. */
 #define VACANT_BYTE 0xdf
+#define VACANT_WORD (VACANT_BYTE * (UINT64_MAX / 0xff))
 
 bool hsl_tools_present(void);
 
@@ -19,6 +20,9 @@ void hsl_tools_hide(const void *address, size_t bytes);
 
 /* Fills with VACANT_BYTE in the checked build, and hides. */
 void hsl_tools_vacate(void *address, size_t bytes);
+
+/* The first byte that was written while free, or NULL. Only the checked build can tell. */
+const void *hsl_tools_find_write(const void *address, size_t bytes);
 
 /* Objects belong to a heap, named by any address of its own, and end with it. */
 void hsl_tools_heap_begin(const void *heap);

@@ -14,6 +14,9 @@
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Eight bytes of an object, whatever its type. */
+typedef uint64_t __attribute__((may_alias)) object_word;
+
 static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;

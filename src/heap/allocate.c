@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Allocation, behind the inline path. */
-#include <sched.h>
+#include <hugeslab/debug.h>
 
 #include "heap/watch.h"
 #include "lcore/cache.h"
@@ -98,20 +98,6 @@ static void *spill(const struct shared_heap *shared, struct node **node, struct 
     return NULL;
 }
 
-struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id)
-{
-    if (id != HSL_NODE_ANY)
-        return node_by_id(shared, id);
-    if (lcore != NULL)
-        return lcore->node;
-    /* A thread without an lcore may run anywhere, so it takes what the heap has. */
-    struct node *node = is_power_of_two(PEEK(shared->node_mask))
-                            ? NULL
-                            : node_by_id(shared, node_id_for_cpu(shared, sched_getcpu()));
-
-    return node != NULL ? node : node_by_id(shared, shared->first_node);
-}
-
 static bool failure_is_due(struct shared_heap *shared, struct lcore *lcore)
 {
     if (lcore == NULL)
@@ -120,6 +106,17 @@ static bool failure_is_due(struct shared_heap *shared, struct lcore *lcore)
         return false;
     hsl_handle_route(lcore);
     return true;
+}
+
+void hsl_lcore_fail_nth(struct hsl_lcore *hot, unsigned nth)
+{
+    lcore_of(hot)->fail_countdown = nth;
+    hsl_handle_route(lcore_of(hot));
+}
+
+void hsl_heap_fail_nth(struct hsl_heap *heap, unsigned nth)
+{
+    POKE(heap->shared->fail_countdown, nth);
 }
 
 void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t align,

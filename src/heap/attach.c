@@ -5,6 +5,7 @@
 #include "heap/object.h"
 #include "lcore/cache.h"
 #include "lcore/supply.h"
+#include "pool/pool.h"
 
 struct hsl_lcore *hsl_lcore_attach(struct hsl_heap *heap, int cpu, struct hsl_error *error)
 {
@@ -20,6 +21,7 @@ void hsl_lcore_flush(struct hsl_lcore *hot)
 
     if (!lcore_enter(lcore))
         return;
+    hsl_pools_flush(lcore);
     /* Every ring, not just its own: what it has sent may be waiting for an lcore that sleeps. */
     hsl_reclaim(lcore->heap->shared, lcore->node, lcore);
     lcore_leave(lcore);

@@ -3,3 +3,4 @@
 #define HSL_INLINE HSL_API
 
 #include <hugeslab/hugeslab.h>
+#include <hugeslab/pool.h>

@@ -6,7 +6,7 @@
 #include "arena/run.h"
 #include "base/error.h"
 #include "base/tools.h"
-#include "lcore/lcore.h"
+#include "pool/pool.h"
 
 #define MAGIC 0x62616c7365677568 /* "hugeslab" */
 /* Raise it when shared state changes in a way that the sizes below do not show. */
@@ -28,6 +28,7 @@ static uint64_t layout_of_this_build(void)
         HSL_LAYOUT,           SHARED_VERSION,        HSL_CHECKED,
         sizeof(struct lcore), sizeof(struct region), sizeof(struct shared_heap),
         sizeof(struct node),  sizeof(struct ring),   sizeof(struct descriptor),
+        sizeof(struct pool),  sizeof(struct seat),   sizeof(struct shelf),
     };
     uint64_t layout = 0;
 

@@ -12,8 +12,6 @@ struct object {
     size_t room; /* usable bytes; 0 if the pointer is in no object */
 };
 
-typedef uint64_t __attribute__((may_alias)) object_word;
-
 static inline uint64_t free_mark(const struct shared_heap *shared, const void *pointer)
 {
     return shared->free_mark ^ (uintptr_t)pointer;
@@ -86,13 +84,5 @@ void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer);
 
 /* Returns to the spans all that can be had without another lcore's help. */
 void hsl_reclaim(const struct shared_heap *shared, struct node *node, struct lcore *lcore);
-
-/* The node that a call means by `id`, or NULL if the heap has no such memory. */
-struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id);
-
-static inline bool align_is_valid(size_t align)
-{
-    return is_power_of_two(align) && align <= HSL_MAX_ALIGN;
-}
 
 #endif

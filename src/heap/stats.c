@@ -185,7 +185,6 @@ struct hsl_fill hsl_lcore_fill(const struct hsl_lcore *hot)
     return (struct hsl_fill){
         .capacity = node_capacity(node),
         .used = at_least_zero(PEEK(node->used.now) + PEEK(lcore->unreported)),
-        .unassigned =
-            at_least_zero(PEEK(node->arena.slabs) - PEEK(node->arena.claimed_slabs)) * SLAB_BYTES,
+        .unassigned = arena_free_slabs(&node->arena) * SLAB_BYTES,
     };
 }

@@ -3,32 +3,10 @@
 
 #include "base/tools.h"
 
-#define VACANT_WORD (VACANT_BYTE * (UINT64_MAX / 0xff))
-
 static object_word *record_of(const void *pointer, const struct object *object)
 {
     return (object_word *)align_down((uintptr_t)pointer + object->room - sizeof(uint64_t),
                                      sizeof(uint64_t));
-}
-
-UNWATCHED const void *hsl_watch_find_write(const void *address, size_t bytes)
-{
-    const unsigned char *byte = address, *end = byte + bytes;
-
-    if (!HSL_CHECKED)
-        return NULL;
-    hsl_tools_look_away();
-    while (byte < end) {
-        if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 &&
-            *(const object_word *)byte == VACANT_WORD)
-            byte += 8;
-        else if (*byte == VACANT_BYTE)
-            byte++;
-        else
-            break;
-    }
-    hsl_tools_look_back();
-    return byte < end ? byte : NULL;
 }
 
 /*
@@ -51,7 +29,7 @@ void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size)
     struct object object;
 
     object_locate(heap->shared, pointer, &object);
-    if (hsl_watch_find_write(pointer, object.room) != NULL) {
+    if (hsl_tools_find_write(pointer, object.room) != NULL) {
         hsl_misuse_report(heap, HSL_MISUSE_WRITE_AFTER_FREE, pointer,
                           object.room - WATCH_GUARD_BYTES);
         hsl_tools_vacate(pointer, object.room);
@@ -74,7 +52,7 @@ HSL_PRIVATE int judge(const struct shared_heap *shared, const void *pointer, str
 
     const char *guard = (const char *)pointer + size;
 
-    if (hsl_watch_find_write(guard, (size_t)(guard_end - guard)) != NULL)
+    if (hsl_tools_find_write(guard, (size_t)(guard_end - guard)) != NULL)
         return HSL_MISUSE_OVERRUN;
     return class_is_tagged(object->size_class) ? object_check(shared, pointer, object) : NO_MISUSE;
 }

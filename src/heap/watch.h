@@ -19,7 +19,4 @@ int hsl_watch_check(const struct shared_heap *shared, const void *pointer, struc
 /* Checks it and ends its life. Of two threads that do so at once, one gets a double free. */
 int hsl_watch_close(const struct shared_heap *shared, void *pointer, struct object *object);
 
-/* The first byte that was written while free, or NULL. Only the checked build can tell. */
-const void *hsl_watch_find_write(const void *address, size_t bytes);
-
 #endif

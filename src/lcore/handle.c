@@ -2,6 +2,7 @@
 /* The table of handles. A handle, once made, stays, so any thread can read one without a protocol.
  */
 #include <errno.h>
+#include <sched.h>
 
 #include "base/error.h"
 #include "lcore/cache.h"
@@ -66,6 +67,20 @@ static struct node *node_for_cpu(const struct hsl_heap *heap, int cpu, struct hs
                       "hsl_config.spill to use another's",
                       cpu, id);
     return NULL;
+}
+
+struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id)
+{
+    if (id != HSL_NODE_ANY)
+        return node_by_id(shared, id);
+    if (lcore != NULL)
+        return lcore->node;
+    /* A thread without an lcore may run anywhere, so it takes what the heap has. */
+    struct node *node = is_power_of_two(PEEK(shared->node_mask))
+                            ? NULL
+                            : node_by_id(shared, node_id_for_cpu(shared, sched_getcpu()));
+
+    return node != NULL ? node : node_by_id(shared, shared->first_node);
 }
 
 void hsl_handle_route(struct lcore *lcore)

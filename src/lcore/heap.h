@@ -6,8 +6,6 @@
 #include "arena/region.h"
 #include "lcore/ring.h"
 
-#define MAX_POOLS 1024
-
 /* One process's view of a heap. The data path only reads it. */
 struct hsl_heap {
     struct shared_heap *shared;
@@ -60,7 +58,7 @@ struct shared_heap {
     _Atomic(struct node *) nodes[HSL_MAX_NODES];
     struct region_table regions;
     _Atomic(struct lcore *) lcores[HSL_MAX_LCORES]; /* filled from the start, never emptied */
-    _Atomic uint64_t pools[MAX_POOLS];              /* see pool/registry.c */
+    _Atomic uint64_t pools[HSL_MAX_POOLS];          /* see pool/registry.c */
     uint8_t cpu_node[HSL_MAX_CPUS];                 /* node + 2; 1: no such CPU; 0: first_node */
 };
 

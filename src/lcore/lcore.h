@@ -32,6 +32,8 @@ struct lcore {
     _Atomic uint16_t outbound_key[OUTBOUND_SLOTS]; /* node << 8 | class */
     void *outbound[OUTBOUND_SLOTS];
 
+    uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a seat */
+
     struct hsl_heap *heap;
     int64_t fail_countdown;
     _Atomic int cpu;
@@ -75,6 +77,9 @@ static inline struct lcore *lcore_by_id(const struct shared_heap *shared, size_t
 {
     return id < HSL_MAX_LCORES ? atomic_load(&shared->lcores[id]) : NULL;
 }
+
+/* The node that a call means by `id`, or NULL if the heap has no such memory. */
+struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id);
 
 /* Makes HANDLES_PER_SLAB detached handles in `memory`. False if the heap can have no more. */
 bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory);

@@ -17,6 +17,11 @@ static const char *const causes[] = {
     [HSL_MISUSE_SHARED_LCORE] = "shared lcore: two threads are using this handle at once",
 };
 
+const char *hsl_misuse_cause(int kind)
+{
+    return causes[kind];
+}
+
 void hsl_misuse_report(const struct hsl_heap *heap, int kind, const void *pointer, size_t size)
 {
     struct hsl_misuse misuse = {(enum hsl_misuse_kind)kind, causes[kind], pointer, size};

@@ -8,6 +8,8 @@
 /* An enum hsl_misuse_kind, or this. */
 #define NO_MISUSE (-1)
 
+const char *hsl_misuse_cause(int kind);
+
 /* Returns only if the heap's handler does. */
 __attribute__((cold)) void hsl_misuse_report(const struct hsl_heap *heap, int kind,
                                              const void *pointer, size_t size);

@@ -45,3 +45,13 @@ void hsl_ring_evict(struct ring *ring, unsigned claimant)
             publish(ring, slot, RING_EMPTY);
     }
 }
+
+void hsl_ring_visit(const struct ring *ring, void (*visit)(void *, unsigned, void *), void *context)
+{
+    for (unsigned slot = 0; slot < RING_SLOTS; slot++) {
+        unsigned state = PEEK(ring->state[slot]);
+
+        for (size_t i = 0; i < ring_count(state); i++)
+            visit(ring->batch[slot][i], ring_class(state), context);
+    }
+}

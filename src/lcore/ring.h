@@ -44,4 +44,8 @@ bool hsl_ring_receive(struct ring *ring, unsigned claimant, unsigned slot, unsig
 /* Empties the slots that a dead lcore had claimed. Their batches are lost. */
 void hsl_ring_evict(struct ring *ring, unsigned claimant);
 
+/* Calls `visit` with each object and its class. The ring must be idle. */
+void hsl_ring_visit(const struct ring *ring, void (*visit)(void *, unsigned, void *),
+                    void *context);
+
 #endif

@@ -64,6 +64,11 @@ static inline unsigned untagged_class(size_t size)
     return HSL_TAGGED_CLASSES + step;
 }
 
+static inline bool align_is_valid(size_t align)
+{
+    return is_power_of_two(align) && align <= HSL_MAX_ALIGN;
+}
+
 /* `align` is a power of two. */
 static inline unsigned class_for(size_t size, size_t align)
 {

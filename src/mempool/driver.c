@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The mempool driver "hugeslab": a depot behind rte_mempool's operations. It needs no heap. */
+#include <stdio.h>
+
+#include <rte_eal.h>
+#include <rte_lcore.h>
+#include <rte_malloc.h>
+#include <rte_mempool.h>
+
+#include "pool/depot.h"
+
+/* Shelves for threads that register after the pool is made. Any more work without one. */
+#define SPARE_SHELVES 16
+
+/* One of a driver's allocations. */
+struct piece {
+    alignas(CACHE_LINE) struct piece *next;
+};
+
+struct driver {
+    struct shelf *shelves[RTE_MAX_LCORE]; /* by the primary's lcore ids, from their first call */
+    struct piece *pieces;
+    int socket;
+    char *shelf_memory;
+    int64_t shelf_count;
+    _Atomic int64_t shelves_taken;
+    struct depot depot;
+};
+
+/* Lcore ids below this have shelves. A secondary may use the primary's ids, so it has none. */
+static _Atomic unsigned shelved_ids;
+
+static void *carve(void *context, size_t bytes)
+{
+    struct driver *driver = context;
+    struct piece *piece =
+        rte_malloc_socket("hugeslab", sizeof(*piece) + bytes, CACHE_LINE, driver->socket);
+
+    if (piece == NULL)
+        return NULL;
+    piece->next = driver->pieces;
+    driver->pieces = piece;
+    return piece + 1;
+}
+
+static void driver_free(struct rte_mempool *pool)
+{
+    struct driver *driver = pool->pool_data;
+
+    for (struct piece *next = driver != NULL ? driver->pieces : NULL; next != NULL;) {
+        struct piece *piece = next;
+
+        next = piece->next;
+        rte_free(piece);
+    }
+    rte_free(driver);
+    pool->pool_data = NULL;
+}
+
+static int driver_alloc(struct rte_mempool *pool)
+{
+    if (pool->size > DEPOT_MAX_OBJECTS)
+        return -EINVAL;
+    struct driver *driver =
+        rte_zmalloc_socket("hugeslab", sizeof(*driver), CACHE_LINE, pool->socket_id);
+
+    if (driver == NULL)
+        return -ENOMEM;
+    pool->pool_data = driver;
+    driver->socket = pool->socket_id;
+    driver->shelf_count = SPARE_SHELVES;
+    for (unsigned id = 0; id < RTE_MAX_LCORE; id++)
+        driver->shelf_count += rte_eal_lcore_role(id) != ROLE_OFF;
+    if (hsl_depot_format(&driver->depot, pool->size, carve, driver))
+        driver->shelf_memory =
+            carve(driver, (size_t)driver->shelf_count * depot_shelf_bytes(&driver->depot));
+    if (driver->shelf_memory == NULL) {
+        driver_free(pool);
+        return -ENOMEM;
+    }
+    if (rte_eal_process_type() == RTE_PROC_PRIMARY)
+        POKE(shelved_ids, RTE_MAX_LCORE);
+    return 0;
+}
+
+static struct shelf *known_shelf(const struct driver *driver)
+{
+    unsigned id = rte_lcore_id();
+
+    return id < PEEK(shelved_ids) ? driver->shelves[id] : NULL;
+}
+
+static struct shelf *find_shelf(struct driver *driver)
+{
+    unsigned id = rte_lcore_id();
+
+    if (id >= PEEK(shelved_ids))
+        return NULL;
+    if (driver->shelves[id] == NULL && PEEK(driver->shelves_taken) < driver->shelf_count) {
+        int64_t index = count_add(&driver->shelves_taken, 1) - 1;
+
+        if (index < driver->shelf_count)
+            driver->shelves[id] = hsl_depot_add_shelf(
+                &driver->depot,
+                driver->shelf_memory + (size_t)index * depot_shelf_bytes(&driver->depot));
+    }
+    return driver->shelves[id];
+}
+
+__attribute__((noinline)) static int put(struct driver *driver, void *const *objects,
+                                         unsigned count)
+{
+    return hsl_depot_put(&driver->depot, find_shelf(driver), objects, count) ? 0 : -ENOBUFS;
+}
+
+__attribute__((noinline)) static int get(struct driver *driver, void **objects, unsigned count)
+{
+    return hsl_depot_get(&driver->depot, find_shelf(driver), objects, count, count) == count
+               ? 0
+               : -ENOBUFS;
+}
+
+static int driver_enqueue(struct rte_mempool *pool, void *const *objects, unsigned count)
+{
+    struct shelf *shelf = known_shelf(pool->pool_data);
+
+    return shelf != NULL && depot_put_shelved(shelf, objects, count)
+               ? 0
+               : put(pool->pool_data, objects, count);
+}
+
+static int driver_dequeue(struct rte_mempool *pool, void **objects, unsigned count)
+{
+    struct shelf *shelf = known_shelf(pool->pool_data);
+
+    return shelf != NULL && depot_get_shelved(shelf, objects, count)
+               ? 0
+               : get(pool->pool_data, objects, count);
+}
+
+static unsigned driver_get_count(const struct rte_mempool *pool)
+{
+    const struct driver *driver = pool->pool_data;
+
+    return driver != NULL ? (unsigned)min_size(hsl_depot_count(&driver->depot), pool->size) : 0;
+}
+
+/* With IOVA as VA all pages are contiguous, so no room is needed to step over their ends. */
+static ssize_t driver_calc_mem_size(const struct rte_mempool *pool, uint32_t count,
+                                    uint32_t page_shift, size_t *min_chunk_size, size_t *align)
+{
+    return rte_mempool_op_calc_mem_size_default(
+        pool, count, rte_eal_iova_mode() == RTE_IOVA_VA ? 0 : page_shift, min_chunk_size, align);
+}
+
+/* A chunk is IOVA-contiguous, so its objects lie back to back, across page ends too. */
+static int driver_populate(struct rte_mempool *pool, unsigned most, void *address, rte_iova_t iova,
+                           size_t bytes, rte_mempool_populate_obj_cb_t *add, void *context)
+{
+    struct driver *driver = pool->pool_data;
+    size_t stride = (size_t)pool->header_size + pool->elt_size + pool->trailer_size;
+    size_t count = min_size(most, bytes / stride);
+
+    for (size_t i = 0, offset = pool->header_size; i < count; i++, offset += stride)
+        add(pool, context, (char *)address + offset, iova == RTE_BAD_IOVA ? iova : iova + offset);
+    hsl_depot_stock(&driver->depot, (char *)address + pool->header_size, stride, count);
+    return (int)count;
+}
+
+/* RTE_MEMPOOL_REGISTER_OPS would drop the result. */
+RTE_INIT(register_driver)
+{
+    static const struct rte_mempool_ops ops = {
+        .name = "hugeslab",
+        .alloc = driver_alloc,
+        .free = driver_free,
+        .enqueue = driver_enqueue,
+        .dequeue = driver_dequeue,
+        .get_count = driver_get_count,
+        .calc_mem_size = driver_calc_mem_size,
+        .populate = driver_populate,
+    };
+
+    if (rte_mempool_register_ops(&ops) < 0)
+        fprintf(stderr,
+                "hugeslab: DPDK's table of %d mempool drivers is full, so \"hugeslab\" is not "
+                "among them; load fewer drivers\n",
+                RTE_MEMPOOL_MAX_OPS_IDX);
+}

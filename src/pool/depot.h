@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The free objects of a pool that any thread can get: a shelf for each lcore, over one pile. It
+ * knows nothing of the objects or the heap, so the mempool driver uses it too.
+ *
+ * `shelf` is always the caller's own, or NULL if it has none.
+ */
+#ifndef HSL_POOL_DEPOT_H
+#define HSL_POOL_DEPOT_H
+
+#include "pool/pile.h"
+#include "pool/shelf.h"
+
+#define DEPOT_MAX_OBJECTS ((size_t)1 << 30)
+
+/*
+ * A get is counted before it takes and a put after it has stored, so puts - gets over the depot and
+ * its shelves is never more than there is, wherever a thread stops.
+ */
+struct depot {
+    _Atomic(struct shelf *) shelves; /* only ever added to */
+    size_t shelf_slots;
+    struct pile pile;
+    alignas(CACHE_LINE) _Atomic int64_t puts;
+    _Atomic int64_t gets;
+};
+
+/* Makes an empty depot for up to `capacity` objects. */
+bool hsl_depot_format(struct depot *depot, size_t capacity, carver *carve, void *context);
+
+static inline size_t depot_shelf_bytes(const struct depot *depot)
+{
+    return sizeof(struct shelf) + align_up(depot->shelf_slots * sizeof(uint64_t), CACHE_LINE);
+}
+
+/* Makes a shelf in depot_shelf_bytes() of memory. Any thread, beside any call. */
+struct shelf *hsl_depot_add_shelf(struct depot *depot, void *memory);
+
+/* Adds `count` objects that lie one stride apart. The lowest will come out first. */
+void hsl_depot_stock(struct depot *depot, char *first, size_t stride, size_t count);
+
+/* From any thread. Never too high, and exact while the depot is idle. */
+size_t hsl_depot_count(const struct depot *depot);
+
+/* The same by looking at what is stored, for the consistency check. */
+size_t hsl_depot_stored(const struct depot *depot);
+
+/* Takes from `least` to `most` objects, newest last, and returns how many; or takes none. */
+size_t hsl_depot_get(struct depot *depot, struct shelf *shelf, void **objects, size_t least,
+                     size_t most);
+
+/* The newest object comes last. False only if the depot is given more than its capacity. */
+bool hsl_depot_put(struct depot *depot, struct shelf *shelf, void *const *objects, size_t count);
+
+/* hsl_depot_get() of exactly `count`, if the caller's shelf has them all. */
+static inline bool depot_get_shelved(struct shelf *shelf, void **objects, size_t count)
+{
+    if (shelf_size(shelf) < count)
+        return false;
+    count_add_alone(&shelf->gets, (int64_t)count);
+
+    size_t taken = shelf_pop(shelf, objects + count, count);
+
+    if (__builtin_expect(taken == count, 1))
+        return true;
+    shelf_push(shelf, objects + count - taken, taken);
+    count_add_alone(&shelf->gets, -(int64_t)count);
+    return false;
+}
+
+/* Release: the caller is done with the depot, which may be freed once it reads as full. */
+static inline void shelf_count_puts(struct shelf *shelf, size_t count)
+{
+    atomic_store_explicit(&shelf->puts, PEEK(shelf->puts) + (int64_t)count, memory_order_release);
+}
+
+/* hsl_depot_put(), if the caller's shelf has room for them all. */
+static inline bool depot_put_shelved(struct shelf *shelf, void *const *objects, size_t count)
+{
+    if (shelf_room(shelf) < count)
+        return false;
+    shelf_push(shelf, objects, count);
+    shelf_count_puts(shelf, count);
+    return true;
+}
+
+#endif

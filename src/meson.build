@@ -92,3 +92,6 @@ if dpdk_dep.found()
     subdir('dpdk')
     subdir('mempool')
 endif
+if uring_dep.found()
+    subdir('uring')
+endif

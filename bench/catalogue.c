@@ -19,6 +19,9 @@
 #define APPLICATION(name_, application_, unit_, allocators_, ...) \
     {.name = name_, .loop = LOOP_APPLICATION, .suites = SUITE_OTHER, .application = application_, \
      .unit = unit_, .allocators = allocators_, __VA_ARGS__}
+#define URING(name, application, unit, size) \
+    APPLICATION(name, application, unit, "@(hugeslab|glibc)", .live = BURST, .min_size = size, \
+                .max_size = size, .repeats = 30)
 #define MALLOCS "glibc|mimalloc|jemalloc|tcmalloc"
 
 const struct workload workloads[] = {
@@ -44,6 +47,9 @@ const struct workload workloads[] = {
     LOOP("shift-random",  LOOP_SHIFT,         SUITE_OTHER,             250000,    64,       512,      ORDER_RANDOM),
     APPLICATION("unordered_map", "map", "ns/pair", "@(hugeslab|pmr-pool|" MALLOCS ")", .live = 8192),
     APPLICATION("list", "list", "ns/pair", "@(hugeslab|pmr-pool|" MALLOCS ")", .live = 8192),
+    URING("echo-256", "echo", "ns/message", 256),
+    URING("echo-32k", "echo", "ns/message", 32 * KIB),
+    URING("file-read", "read", "ns/read", 64 * KIB),
     APPLICATION("hugeslab-flows", "flows", "ns/packet",
                 "@(hugeslab|mempool-ring|rte_malloc|" MALLOCS ")", .live = 1000000, .repeats = 3),
     {.name = ""},

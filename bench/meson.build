@@ -23,6 +23,10 @@ if add_languages('cpp', native: false, required: get_option('programs'))
     bench_deps += declare_dependency(sources: 'applications/containers.cpp')
 endif
 
+if uring_dep.found()
+    subdir('uring')
+endif
+
 bench_program = executable('hugeslab-bench',
     'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
     'summary.c', 'table.c', 'worker.c',

@@ -2,6 +2,11 @@ plain_build = (get_option('b_sanitize') == 'none' and not get_option('checked')
                and not meson.is_cross_build())
 proof_sources = files('rig.c')
 stress_sources = files('stress.c', 'traffic.c')
+model_sources = files('model.c', 'model_pools.c', 'shadow.c')
+
+test('model', executable('model', 'seeded.c', model_sources, proof_sources,
+                         dependencies: internal_dep, override_options: ['optimization=1']),
+     args: [plain_build ? '40' : '4'], suite: 'proofs', timeout: 120)
 
 # Each entry: the program, and the operations that a quick run has time for.
 stress_builds = {
@@ -15,6 +20,10 @@ if asan_engine_dep.found()
                             dependencies: [asan_engine_dep, threads_dep],
                             override_options: ['optimization=1']), '400k'],
     }
+    test('model-asan', executable('model_asan', 'seeded.c', model_sources, proof_sources,
+                                  dependencies: asan_engine_dep,
+                                  override_options: ['optimization=1']),
+         args: ['10'], suite: 'proofs', timeout: 120)
 endif
 
 # The engine with every access reported. AddressSanitizer turns the fast paths off, so UBSan is here.
@@ -33,6 +42,27 @@ if (plain_build and cc.links('int main(void) { return 0; }', args: traced_args, 
                             link_args: traced_args, dependencies: threads_dep,
                             kwargs: traced_options), '200k'],
     }
+
+    # The same objects, with hooks.c in place of ThreadSanitizer.
+    scheduler_dep = declare_dependency(
+        link_with: traced_engine,
+        link_whole: static_library('scheduler', 'explore.c', 'hooks.c', 'world.c',
+                                   include_directories: private_include),
+        link_args: ['-fsanitize=undefined',
+                    '-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcmp'])
+    stage = static_library('stage', 'stage.c', kwargs: traced_options)
+    interleave = executable('interleave', 'interleave.c', 'heap_scenarios.c', 'hint_scenarios.c',
+                            'pool_scenarios.c', 'ring_scenarios.c', link_with: stage,
+                            dependencies: scheduler_dep, kwargs: traced_options)
+    stall = executable('stall', 'stall.c', link_with: stage, dependencies: scheduler_dep,
+                       kwargs: traced_options)
+    foreach protocol : ['hint', 'ring', 'span', 'run', 'remote', 'handle', 'pool']
+        test('interleave-' + protocol, interleave, args: ['quick', protocol], suite: 'proofs',
+             timeout: 120)
+    endforeach
+    foreach fate : ['frozen', 'killed']
+        test(fate, stall, args: [fate, 'quick'], suite: 'proofs', timeout: 120)
+    endforeach
 endif
 
 foreach build, stress : stress_builds
@@ -44,3 +74,18 @@ foreach build, stress : stress_builds
         endforeach
     endforeach
 endforeach
+
+# For scripts/test-fuzz. The model goes without AddressSanitizer, to keep the fast paths.
+if cc.get_id() == 'clang' and plain_build
+    foreach name, target : {
+        'model': ['undefined', [model_sources, proof_sources, engine_sources]],
+        'packet': ['address,undefined', ['fuzz_packet.c', '../../apps/flows/packet.c']],
+        'size': ['address,undefined',
+                 ['fuzz_size.c', '../../src/base/error.c', '../../src/base/parse.c']],
+    }
+        fuzz_args = ['-fsanitize=fuzzer,' + target[0], '-fno-sanitize-recover=all', '-UNDEBUG']
+        executable('fuzz_' + name, target[1], c_args: fuzz_args, link_args: fuzz_args,
+                   include_directories: private_include,
+                   override_options: ['optimization=1'], build_by_default: false)
+    endforeach
+endif

@@ -130,7 +130,9 @@ size_t rig_footprint(const struct hsl_heap *heap)
 
 void verify_consistent(const struct hsl_heap *heap)
 {
-    rig_stats(heap, HSL_NODE_ANY);
+    struct hsl_error error;
+
+    verify(hsl_heap_check(heap, &error) == 0, "%s", error.message);
 }
 
 void verify_empty(const struct hsl_heap *heap)

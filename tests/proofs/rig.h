@@ -10,6 +10,8 @@
 
 #include "base/util.h"
 
+#define UNUSED __attribute__((unused))
+
 #define verify(condition, ...)                                                                     \
     ((condition) ? (void)0 : refute(__FILE__, __LINE__, #condition, __VA_ARGS__))
 

@@ -61,6 +61,28 @@ static void verify_no_growth(const size_t *overheads)
            early / KIB, late / KIB);
 }
 
+/* Too few objects for the mailboxes, so that they run out at times. */
+static struct hsl_pool *open_pool(size_t cache_size)
+{
+    struct hsl_pool_config config = {
+        .count = 1000, .object_size = POOL_OBJECT, .cache_size = cache_size};
+    struct hsl_error error;
+    struct hsl_pool *pool = hsl_pool_create(traffic.heap, 0, &config, &error);
+
+    verify(pool != NULL, "%s", error.message);
+    return pool;
+}
+
+static void close_pool(struct hsl_pool *pool)
+{
+    struct hsl_pool_stats stats;
+
+    hsl_pool_read_stats(pool, &stats);
+    verify(stats.available == stats.count, "a pool lost %" PRIu64 " objects",
+           stats.count - stats.available);
+    hsl_pool_destroy(pool);
+}
+
 int main(int argc, char **argv)
 {
     verify(argc == 4 || argc == 5, "usage: %s roomy|full THREADS OPERATIONS [SEED]", argv[0]);
@@ -71,16 +93,18 @@ int main(int argc, char **argv)
 
     uint64_t operations = argument(argv[3]), seed = argc == 5 ? argument(argv[4]) : 1, done = 0;
     size_t bytes = traffic.may_fail ? 4 * MIB + threads * MIB / 4 : 192 * MIB + threads * 16 * MIB;
-    size_t overheads[ROUNDS];
+    size_t share = divide_up(operations, ROUNDS * threads), overheads[ROUNDS];
 
     traffic.heap = rig_heap(rig_map(bytes), bytes, seed % 2 == 0);
     rig_grow(traffic.heap, 1, rig_map(bytes), bytes);
+    traffic.pools[0] = open_pool(0);
+    traffic.pools[1] = open_pool(16);
     for (size_t i = 0; i < threads; i++)
         workers[i] = (struct worker){
             .traffic = &traffic, .random = random_below(&seed, UINT64_MAX), .producer = i % 2 == 0};
     printf("KiB beyond live objects, by round:");
     for (size_t round = 0; round < ROUNDS; round++) {
-        target = divide_up(operations * (round + 1), ROUNDS * threads);
+        target += share;
         run_round(round == 1);
         overheads[round] =
             rig_footprint(traffic.heap) - rig_stats(traffic.heap, HSL_NODE_ANY).in_use;
@@ -91,6 +115,8 @@ int main(int argc, char **argv)
         worker_finish(&workers[i]);
         done += workers[i].operations;
     }
+    close_pool(traffic.pools[0]);
+    close_pool(traffic.pools[1]);
     verify_empty(traffic.heap);
 
     struct hsl_events events = rig_stats(traffic.heap, HSL_NODE_ANY).events;

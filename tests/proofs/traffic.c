@@ -7,6 +7,7 @@
 
 /* Objects of one size on their way to another thread. It lies in the heap too. */
 struct parcel {
+    struct hsl_pool *pool; /* or NULL: they are the heap's */
     size_t count;
     size_t size;
     uint64_t stamp;
@@ -98,13 +99,54 @@ static void resize(struct worker *worker, struct item *item)
     }
 }
 
+static bool pool_get(struct worker *worker, struct hsl_pool *pool, void **objects, size_t count)
+{
+    int result = worker->lcore != NULL
+                     ? hsl_pool_get_bulk(worker->lcore, pool, objects, count)
+                     : hsl_heap_pool_get(worker->traffic->heap, pool, objects, count);
+
+    worker->operations += result == 0 ? count : 1;
+    return result == 0;
+}
+
+static void pool_put(struct worker *worker, struct hsl_pool *pool, void **objects, size_t count)
+{
+    worker->operations += count;
+    if (worker->lcore == NULL) {
+        hsl_heap_pool_put(worker->traffic->heap, pool, objects, count);
+    } else if (below(worker, 2) == 0) {
+        hsl_pool_put_bulk(worker->lcore, pool, objects, count);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            hsl_pool_put(worker->lcore, pool, objects[i]);
+    }
+}
+
+/* Others list and flush the pools meanwhile, so any of them may be the one that releases it. */
+static void use_own_pool(struct worker *worker)
+{
+    struct hsl_pool_config config = {.count = 16, .object_size = POOL_OBJECT, .cache_size = 4};
+    struct hsl_error error;
+    struct hsl_pool *pool = hsl_pool_create(worker->traffic->heap, 0, &config, &error);
+    void *objects[16];
+
+    verify(pool != NULL || worker->traffic->may_fail, "%s", error.message);
+    if (pool == NULL)
+        return;
+    verify(pool_get(worker, pool, objects, COUNT_OF(objects)), "a new pool is not full");
+    pool_put(worker, pool, objects, below(worker, COUNT_OF(objects)));
+    hsl_pool_destroy(pool);
+}
+
 static void unpack(struct worker *worker, struct parcel *parcel)
 {
     if (parcel == NULL)
         return;
     for (size_t i = 0; i < parcel->count; i++)
         item_verify(item_of(parcel->objects[i], parcel->size, parcel->stamp + i), SIZE_MAX);
-    if (worker->lcore != NULL && below(worker, 2) == 0) {
+    if (parcel->pool != NULL) {
+        pool_put(worker, parcel->pool, parcel->objects, parcel->count);
+    } else if (worker->lcore != NULL && below(worker, 2) == 0) {
         hsl_free_bulk(worker->lcore, parcel->objects, parcel->count);
         worker->operations += parcel->count;
     } else {
@@ -117,7 +159,7 @@ static void unpack(struct worker *worker, struct parcel *parcel)
 /* Few sizes, so that threads meet in the same spans and stacks overflow. */
 static struct parcel *pack(struct worker *worker)
 {
-    static const size_t sizes[] = {24, 24, 200, 200, 1000, 1000, 3000, 20000};
+    static const size_t sizes[] = {POOL_OBJECT, POOL_OBJECT, 24, 200, 200, 1000, 1000, 3000, 20000};
     size_t size = sizes[below(worker, COUNT_OF(sizes))];
     size_t count = 1 + below(worker, min_size(PARCEL_OBJECTS, 256 * KIB / size));
     struct parcel *parcel = allocate(worker, sizeof(*parcel) + count * sizeof(void *), 16);
@@ -125,7 +167,10 @@ static struct parcel *pack(struct worker *worker)
     if (parcel == NULL)
         return NULL;
     *parcel = (struct parcel){.size = size, .stamp = worker->random};
-    if (worker->lcore != NULL && below(worker, 2) == 0) {
+    if (size == POOL_OBJECT) {
+        parcel->pool = worker->traffic->pools[below(worker, 2)];
+        parcel->count = pool_get(worker, parcel->pool, parcel->objects, count) ? count : 0;
+    } else if (worker->lcore != NULL && below(worker, 2) == 0) {
         if (hsl_alloc_bulk(worker->lcore, size, parcel->objects, count) == 0)
             parcel->count = count;
         verify(parcel->count != 0 || worker->traffic->may_fail, "no room for a bulk");
@@ -177,8 +222,10 @@ static void read_statistics(struct worker *worker)
     struct hsl_heap *heap = worker->traffic->heap;
     struct hsl_lcore_stats lcore;
     struct hsl_class_stats class;
+    struct hsl_pool_stats pool;
 
     rig_stats(heap, HSL_NODE_ANY);
+    hsl_stats_pool(heap, (unsigned)below(worker, 4), &pool);
     hsl_stats_lcore(heap, (unsigned)below(worker, 64), &lcore);
     hsl_stats_class(heap, 0, (unsigned)below(worker, 64), &class);
     if (worker->lcore != NULL)
@@ -196,6 +243,8 @@ void worker_step(struct worker *worker)
         hsl_lcore_flush(worker->lcore);
     else if (choice == 256)
         read_statistics(worker);
+    else if (choice == 257)
+        use_own_pool(worker);
     else if (choice < 512)
         resize(worker, item);
     else if (choice < 768)

@@ -6,15 +6,19 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include <hugeslab/pool.h>
+
 #include "rig.h"
 
 #define WORKER_ITEMS 256
 #define MAILBOXES 64
+#define POOL_OBJECT 64
 
 struct traffic {
     struct hsl_heap *heap;
     int nodes;
-    bool may_fail; /* the heap is too small on purpose */
+    bool may_fail;             /* the heap is too small on purpose */
+    struct hsl_pool *pools[2]; /* of POOL_OBJECT bytes; one has caches */
     _Atomic(struct parcel *) mailboxes[MAILBOXES];
 };
 

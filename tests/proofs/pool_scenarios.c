@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A pool's pile, shelves and registry, through the public interface. */
+#include "scenarios.h"
+#include "stage.h"
+
+#define OBJECT 64
+
+static void pile_of_three(void)
+{
+    stage_open(4 * MIB);
+    stage_pool(3, 0);
+}
+
+/* Each in a cell of its own, so that a cell can come back to the top. */
+static void pile_of_singles(void)
+{
+    pile_of_three();
+    stage_deal(0, OBJECT, 3);
+    act_give(0, 3);
+}
+
+/* All that is free lies on thread 0's shelf. */
+static void shelf_of(size_t count)
+{
+    stage_open(4 * MIB);
+    stage_pool(count, 0);
+    act_attach(0, 0);
+    stage_deal(0, OBJECT, count);
+    act_give(0, count);
+}
+
+static void shelf_of_two(void)
+{
+    shelf_of(2);
+}
+
+static void two_shelves(void)
+{
+    shelf_of(3);
+    act_attach(1, 0);
+    stage_deal(1, OBJECT, 1);
+}
+
+static void full_cache(void)
+{
+    stage_open(4 * MIB);
+    stage_pool(4, 2);
+    act_attach(0, 0);
+    act_attach(1, 0);
+    stage_deal(0, OBJECT, 4);
+    act_give(0, 2);
+}
+
+static void destroy(UNUSED unsigned thread, UNUSED size_t unused)
+{
+    hsl_pool_destroy(hands[0].pool);
+}
+
+static void list(unsigned thread, UNUSED size_t unused)
+{
+    struct hsl_pool_stats stats;
+
+    if (hsl_stats_pool(stage, 0, &stats) == 0)
+        verify(stats.count == 2 && stats.available == 2, "a listed pool is not whole");
+    else
+        hands[thread].refusals++;
+}
+
+static void pool_is_gone(void)
+{
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+        hands[thread].pool = NULL;
+    stage_check();
+}
+
+const struct scenario pool_scenarios[] = {
+    {"pool: a cell returns to the top of the pile under a taker",
+     pile_of_singles,
+     {{{act_take, OBJECT}}, {{act_take, OBJECT}, {act_take, OBJECT}, {act_give, 2}}},
+     stage_check,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: three threads on the pile",
+     pile_of_three,
+     {{{act_take, OBJECT}, {act_give, 1}},
+      {{act_take, OBJECT}, {act_give, 1}},
+      {{act_take, OBJECT}}},
+     stage_check,
+     2,
+     5},
+    {"pool: a shelf's owner against two thieves",
+     shelf_of_two,
+     {{{act_try, OBJECT}, {act_give, 1}}, {{act_try, OBJECT}}, {{act_try, OBJECT}}},
+     stage_check,
+     3,
+     EXHAUSTIVE},
+    {"pool: two lcores take from each other",
+     two_shelves,
+     {{{act_try, OBJECT}, {act_try, OBJECT}},
+      {{act_give, 1}, {act_try, OBJECT}, {act_try, OBJECT}}},
+     stage_check,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: a cache spills and is flushed under a first get",
+     full_cache,
+     {{{act_give, 1}, {act_flush, 0}}, {{act_try, OBJECT}}},
+     stage_check,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: destroyed while it is listed and flushed",
+     shelf_of_two,
+     {{{act_flush, 0}}, {{destroy, 0}}, {{list, 0}}},
+     pool_is_gone,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {0},
+};

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include <hugeslab/hugeslab.h>
+#include <hugeslab/pool.h>
 
 #include "base/util.h"
 #include "support/host.h"
@@ -20,6 +21,7 @@ struct fixture {
     int cpu;
     /* Set before opening, to get the library's own handler. Otherwise misuse is recorded. */
     bool default_handler;
+    bool unchecked; /* spares fixture_close() a heap that is damaged or vast */
 };
 
 extern struct fixture the;
@@ -34,7 +36,7 @@ void fixture_open_supplied(void *address, size_t bytes);
 void fixture_open_fake(int nodes, size_t bytes_per_node, bool spill);
 const struct hsl_region *fixture_add_fake(int node, size_t bytes);
 
-/* Fails on misuse that no expect_misuse() took. Then destroys the heap, if there is one. */
+/* Fails on misuse that no expect_misuse() took, or if hsl_heap_check() does. Destroys the heap. */
 int fixture_close(void **state);
 #define HEAP_TEST(name) cmocka_unit_test_teardown(name, fixture_close)
 
@@ -45,6 +47,26 @@ struct hsl_misuse expect_misuse(enum hsl_misuse_kind kind, const void *pointer);
 
 /* The reports since the last call, which are then forgotten. `first` may be NULL. */
 size_t take_misuses(struct hsl_misuse *first);
+
+/* A program's stray access, made where no sanitizer stops it first. */
+void flip_bits(void *byte, unsigned char bits);
+
+/*
+ * In a child, `commit` gets a pointer to `kind`, opens a heap with the default handler, announces a
+ * pointer and misuses it. The child must abort, with that pointer and `words` in its report.
+ */
+void assert_dies(void (*commit)(void *kind), enum hsl_misuse_kind kind, const char *words);
+void announce(const void *pointer);
+
+/*
+ * For a child. Calls `step` over and over, and from a timer's signal, each with an lcore of its own
+ * or none. The call that was interrupted cannot go on meanwhile, so any lock is a deadlock.
+ */
+void interrupt_often(void (*step)(struct hsl_lcore *lcore, size_t turn));
+
+struct hsl_pool *create_pool(const struct hsl_pool_config *config);
+#define POOL(...) create_pool(&(struct hsl_pool_config){__VA_ARGS__})
+struct hsl_pool_stats pool_stats(const struct hsl_pool *pool);
 
 /* The checked build, and any under AddressSanitizer or Valgrind: objects have guard zones. */
 bool heap_is_watched(void);
@@ -68,6 +90,9 @@ void objects_add(struct objects *objects, void *object);
 struct objects allocate_many(struct hsl_lcore *lcore, size_t size, size_t count);
 struct objects fill_heap(struct hsl_lcore *lcore, size_t size);
 void free_all(struct hsl_lcore *lcore, struct objects *objects);
+
+/* Leaves every other slab free, and returns what fills the rest. */
+struct objects fragment_heap(void);
 
 void *allocate(struct hsl_lcore *lcore, size_t size, size_t align);
 void release(struct hsl_lcore *lcore, void *object);

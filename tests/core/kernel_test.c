@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <hugeslab/hugeslab.h>
+#include <hugeslab/pool.h>
 
 #include "base/util.h"
 #include "support/host.h"
@@ -79,6 +79,22 @@ static bool use_every_size(struct hsl_heap *heap, struct hsl_lcore *lcore)
     return worked;
 }
 
+static bool use_a_pool(struct hsl_heap *heap, struct hsl_lcore *lcore, size_t cache_size)
+{
+    struct hsl_pool_config config = {.count = 3000, .object_size = 64, .cache_size = cache_size};
+    struct hsl_pool *pool = hsl_pool_create(heap, hsl_lcore_node(lcore), &config, NULL);
+    void *objects[3000];
+
+    if (pool == NULL || hsl_pool_get_bulk(lcore, pool, objects, COUNT_OF(objects)) != 0)
+        return false;
+    bool empty = hsl_pool_get(lcore, pool) == NULL;
+
+    for (size_t i = 0; i < COUNT_OF(objects); i++)
+        hsl_pool_put(lcore, pool, objects[i]);
+    hsl_pool_destroy(pool);
+    return empty;
+}
+
 /* Both fill the heap; then each frees the other's. */
 static bool exhaust_and_cross(struct worker *self, struct hsl_lcore *lcore, size_t smallest)
 {
@@ -111,7 +127,8 @@ static bool work(struct worker *self)
 
     if (lcore == NULL)
         return false;
-    bool worked = use_every_size(heap, lcore);
+    bool worked =
+        use_every_size(heap, lcore) && use_a_pool(heap, lcore, 0) && use_a_pool(heap, lcore, 256);
 
     for (size_t smallest = 200; smallest < MIB; smallest *= 32)
         worked &= exhaust_and_cross(self, lcore, smallest);

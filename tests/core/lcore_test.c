@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <hugeslab/debug.h>
+
+#include "base/tools.h"
 #include "core/fixture.h"
 
 TEST(a_cpu_that_does_not_exist_is_named)
@@ -118,6 +121,7 @@ TEST(a_node_can_have_a_tebibyte)
     need_real_kernel();
     need_no_sanitizer();
     fixture_open_fake(1, bytes, false);
+    the.unchecked = true;
     require(capacity() > bytes / 100 * 99);
 
     struct objects giants = fill_heap(the.lcore, 100 * GIB);
@@ -186,57 +190,89 @@ TEST(a_cache_belongs_to_the_handle_and_not_to_the_thread)
 #define SHARED_BYTES (32 * MIB)
 #define KEPT 10
 
-static void join_and_die(void *block)
+/* Leaves two lcores attached, with objects in their caches and KEPT live. */
+static struct hsl_heap *join_and_work(void *block, int pid)
 {
-    the.heap = hsl_heap_join(block, NULL, NULL);
-    require(the.heap != NULL);
-    struct hsl_lcore *first = attach(the.cpu), *second = attach(the.cpu);
+    struct hsl_heap *heap = hsl_heap_join(block, &(struct hsl_config){.pid = pid}, NULL);
+
+    require(heap != NULL);
+    struct hsl_lcore *first = hsl_lcore_attach(heap, the.cpu, NULL);
+    struct hsl_lcore *second = hsl_lcore_attach(heap, the.cpu, NULL);
+
+    require(first != NULL && second != NULL);
     struct objects objects = allocate_many(first, 1000, 3000 + KEPT);
 
     objects.count -= KEPT;
     free_all(second, &objects);
-    kill(getpid(), SIGKILL);
+    return heap;
 }
 
-TEST(the_lcores_of_a_dead_process_are_taken_back)
+static void assert_recovered(int pid, size_t capacity_before)
+{
+    struct hsl_lcore_stats stats;
+    uint64_t cached = 0, in_use = node_stats(HSL_NODE_ANY).in_use;
+
+    assert_int_equal(node_stats(HSL_NODE_ANY).lcores, 4);
+    assert_int_equal(hsl_heap_recover(the.heap, getpid()).lcores, 0);
+    assert_int_equal(hsl_heap_recover(the.heap, 0).lcores, 0);
+    assert_int_equal(hsl_heap_recover(the.heap, pid + 1).lcores, 0);
+    for (unsigned id = 0; id < HSL_MAX_LCORES; id++) {
+        if (hsl_stats_lcore(the.heap, id, &stats) == 0 && stats.pid == pid)
+            cached += stats.cached;
+    }
+    struct hsl_recovery recovery = hsl_heap_recover(the.heap, pid);
+
+    assert_int_equal(recovery.lcores, 2);
+    require(cached > 0);
+    assert_int_equal(recovery.recovered, cached);
+    assert_int_equal(recovery.in_use, in_use);
+    assert_int_equal(hsl_heap_recover(the.heap, pid).lcores, 0);
+
+    assert_int_equal(hsl_heap_walk(the.heap, NULL, NULL), KEPT);
+    assert_int_equal(node_stats(HSL_NODE_ANY).lcores, 2);
+    assert_int_equal(node_stats(HSL_NODE_ANY).cached, 0);
+    assert_int_equal(capacity(), capacity_before);
+}
+
+static void *open_shared(void)
 {
     void *block =
         mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     require(block != MAP_FAILED);
     fixture_open_supplied(block, SHARED_BYTES);
-    void *ours = hsl_alloc(the.lcore, 1000);
-    uint64_t charge = node_stats(HSL_NODE_ANY).in_use;
+    return block;
+}
+
+TEST(lcores_are_taken_back_by_the_pid_that_they_were_given)
+{
+    const int pid = 1 << 30;
+    void *block = open_shared();
+    size_t before = capacity();
+    struct hsl_heap *joined = join_and_work(block, pid);
+
+    assert_recovered(pid, before);
+    hsl_heap_destroy(joined);
+    assert_int_equal(fixture_close(NULL), 0);
+    munmap(block, SHARED_BYTES);
+}
+
+static void join_and_die(void *block)
+{
+    join_and_work(block, 0);
+    kill(getpid(), SIGKILL);
+}
+
+TEST(the_lcores_of_a_killed_process_are_taken_back)
+{
+    if (hsl_tools_present())
+        skip_because("AddressSanitizer and Valgrind know nothing of another process's allocations");
+    void *block = open_shared();
     size_t before = capacity();
     pid_t child = child_start(join_and_die, block);
 
     assert_int_equal(child_wait(child), 128 + SIGKILL);
-    assert_int_equal(node_stats(HSL_NODE_ANY).lcores, 4);
-    assert_int_equal(hsl_heap_recover(the.heap, getpid()).lcores, 0);
-    assert_int_equal(hsl_heap_recover(the.heap, 0).lcores, 0);
-    assert_int_equal(hsl_heap_recover(the.heap, child + 1).lcores, 0);
-
-    struct hsl_lcore_stats stats;
-    uint64_t cached = 0;
-
-    for (unsigned id = 0; id < HSL_MAX_LCORES; id++) {
-        if (hsl_stats_lcore(the.heap, id, &stats) == 0 && stats.pid == child)
-            cached += stats.cached;
-    }
-    struct hsl_recovery recovery = hsl_heap_recover(the.heap, child);
-
-    assert_int_equal(recovery.lcores, 2);
-    require(cached > 0);
-    assert_int_equal(recovery.recovered, cached);
-    assert_int_equal(recovery.in_use, KEPT * charge);
-    assert_int_equal(hsl_heap_recover(the.heap, child).lcores, 0);
-
-    hsl_free(the.lcore, ours);
-    hsl_lcore_flush(the.lcore);
-    assert_int_equal(node_stats(HSL_NODE_ANY).lcores, 2);
-    assert_int_equal(node_stats(HSL_NODE_ANY).cached, 0);
-    assert_int_equal(node_stats(HSL_NODE_ANY).in_use, KEPT * charge);
-    assert_int_equal(capacity(), before);
+    assert_recovered(child, before);
     assert_int_equal(fixture_close(NULL), 0);
     munmap(block, SHARED_BYTES);
 }
@@ -252,7 +288,8 @@ int main(void)
         HEAP_TEST(a_node_can_have_a_tebibyte),
         HEAP_TEST(heaps_coexist_in_one_thread),
         HEAP_TEST(a_cache_belongs_to_the_handle_and_not_to_the_thread),
-        HEAP_TEST(the_lcores_of_a_dead_process_are_taken_back),
+        HEAP_TEST(lcores_are_taken_back_by_the_pid_that_they_were_given),
+        HEAP_TEST(the_lcores_of_a_killed_process_are_taken_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

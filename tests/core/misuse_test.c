@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Misuse that every build catches, at the faulty call. */
-#include <signal.h>
-#include <stdio.h>
-
 #include "core/fixture.h"
 
 static const struct shape {
@@ -11,11 +8,6 @@ static const struct shape {
     {1, 16},  {64, 16},     {1500, 16},  {32000, 16},  {1, 32},
     {64, 64}, {2048, 2048}, {70000, 16}, {300000, 16}, {3 * MIB, 16},
 };
-
-#define EACH_SHAPE(shape)                                                                          \
-    const struct shape *shape = shapes;                                                            \
-    shape < shapes + COUNT_OF(shapes);                                                             \
-    shape++
 
 static char *make(const struct shape *shape)
 {
@@ -49,7 +41,7 @@ TEST(a_second_free_is_caught_wherever_the_object_has_got_to)
     fixture_open_fake(2, 16 * MIB, false);
     struct hsl_lcore *freers[] = {the.lcore, the.other, attach(CPU_OF_NODE(1)), NULL};
 
-    for (EACH_SHAPE(shape)) {
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         for (size_t i = 0; i < COUNT_OF(freers); i++) {
             char *object = make(shape), *neighbour = make(shape);
 
@@ -87,7 +79,7 @@ TEST(a_second_free_is_caught_in_stacks_and_rings)
 TEST(a_second_free_inside_one_bulk_call_is_caught)
 {
     fixture_open(64 * MIB);
-    for (EACH_SHAPE(shape)) {
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         size_t count = shape->size < MIB ? 34 : 4;
         void *objects[34];
 
@@ -106,7 +98,7 @@ TEST(a_second_free_inside_one_bulk_call_is_caught)
 TEST(an_inner_pointer_is_caught)
 {
     fixture_open(16 * MIB);
-    for (EACH_SHAPE(shape)) {
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         char *object = make(shape);
 
         paint(object, shape->size, 1);
@@ -130,7 +122,7 @@ TEST(a_pointer_from_elsewhere_is_caught)
 
     fixture_open(4 * MIB);
     require(second != NULL && from_malloc != NULL);
-    for (EACH_SHAPE(shape)) {
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         void *object = hsl_heap_alloc_on(second, shape->size, shape->align, HSL_NODE_ANY);
 
         assert_refused(HSL_MISUSE_FOREIGN_POINTER, object);
@@ -147,10 +139,10 @@ TEST(a_pointer_from_elsewhere_is_caught)
     assert_heap_empty();
 }
 
-/* Stands for the program's bug, which a sanitizer would catch first. */
-__attribute__((no_sanitize_address, noinline)) static void flip_tag(void *object, uint32_t bits)
+static void flip_tag(void *object, uint32_t bits)
 {
-    *(volatile uint32_t *)hsl_tag_of(object) ^= bits;
+    for (int byte = 0; byte < HSL_TAG_BYTES; byte++)
+        flip_bits((char *)hsl_tag_of(object) + byte, (unsigned char)(bits >> 8 * byte));
 }
 
 __attribute__((no_sanitize_address, noinline)) static uint32_t read_tag(const void *object)
@@ -284,32 +276,21 @@ static void commit(void *context)
         object += 8;
     if (kind == HSL_MISUSE_FOREIGN_POINTER)
         object = global + 16;
+    if (kind == HSL_MISUSE_POOL_POINTER)
+        object = hsl_pool_get(the.lcore, POOL(.count = 1, .object_size = 60));
     if (kind == HSL_MISUSE_SMASHED_TAG)
         flip_tag(object, 1);
-    fprintf(stderr, "hugeslab: %p\n", (void *)object);
+    announce(object);
     hsl_free(the.lcore, object);
-}
-
-static void assert_dies(enum hsl_misuse_kind kind, const char *cause)
-{
-    char text[1024];
-
-    assert_int_equal(child_capture(commit, &kind, text, sizeof(text)), 128 + SIGABRT);
-
-    /* The child's own line says how the report must begin. */
-    size_t length = strcspn(text, "\n");
-    const char *report = text + length + 1;
-
-    assert_memory_equal(report, text, length);
-    assert_contains(report, cause);
 }
 
 TEST(the_default_handler_prints_pointer_and_cause_and_aborts)
 {
-    assert_dies(HSL_MISUSE_DOUBLE_FREE, " bytes): double free");
-    assert_dies(HSL_MISUSE_INNER_POINTER, " bytes): inner pointer");
-    assert_dies(HSL_MISUSE_FOREIGN_POINTER, ": foreign pointer");
-    assert_dies(HSL_MISUSE_SMASHED_TAG, " (60 bytes): smashed tag");
+    assert_dies(commit, HSL_MISUSE_DOUBLE_FREE, " bytes): double free");
+    assert_dies(commit, HSL_MISUSE_INNER_POINTER, " bytes): inner pointer");
+    assert_dies(commit, HSL_MISUSE_FOREIGN_POINTER, ": foreign pointer");
+    assert_dies(commit, HSL_MISUSE_POOL_POINTER, ": pool pointer");
+    assert_dies(commit, HSL_MISUSE_SMASHED_TAG, " (60 bytes): smashed tag");
 }
 
 int main(void)

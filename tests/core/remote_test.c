@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Any thread frees any object, and nobody waits. */
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <sys/resource.h>
-#include <sys/time.h>
 
 #include "core/fixture.h"
 
@@ -141,36 +138,10 @@ TEST(threads_with_and_without_lcores_free_each_others_objects)
     assert_trade_was_whole();
 }
 
-static atomic_uint interruptions;
-
-static void interrupt(__attribute__((unused)) int signal)
-{
-    size_t first = interruptions++ * 16;
-
-    for (size_t turn = first; turn < first + 16; turn++)
-        trade(turn % 3 == 0 ? NULL : the.other, turn);
-    hsl_lcore_flush(the.other);
-}
-
-/* The interrupted call cannot go on until the handler is done: any lock would be a deadlock. */
 static void trade_under_signals(__attribute__((unused)) void *unused)
 {
-    struct itimerval soon = {.it_value.tv_usec = 20};
-
     fixture_open(64 * MIB);
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
-    /* A spinning child ends by SIGXCPU. */
-    setrlimit(RLIMIT_CPU, &(struct rlimit){30, 30});
-    for (size_t turn = 0; interruptions < 3000;) {
-        unsigned seen = interruptions;
-
-        setitimer(ITIMER_REAL, &soon, NULL);
-        while (interruptions == seen) {
-            trade(turn % 3 == 0 ? NULL : the.lcore, turn);
-            if (++turn % 50 == 0)
-                hsl_lcore_flush(the.lcore);
-        }
-    }
+    interrupt_often(trade);
     assert_trade_was_whole();
 }
 

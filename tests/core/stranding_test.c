@@ -43,6 +43,7 @@ TEST(what_a_sleeper_allocated_serves_whoever_frees_it)
 
     for (void *object; (object = hsl_alloc(sleeper, random_between(16, 2048))) != NULL;)
         objects_add(&objects, object);
+    require(objects.count > 100);
     /* It goes to sleep with objects in its cache, too. */
     for (int i = 0; i < 100; i++)
         hsl_free(sleeper, objects.at[--objects.count]);
@@ -115,6 +116,7 @@ TEST(null_means_that_no_larger_slot_is_free_either)
 
     for (void *object; (object = hsl_alloc_aligned(the.lcore, 4000, 1024)) != NULL;)
         objects_add(&objects, object);
+    require(objects.count > 0);
     for (size_t align = 16; align <= 1024; align *= 4) {
         assert_null(hsl_alloc_aligned(the.lcore, 100, align));
         hsl_free(the.lcore, objects.at[0]);
@@ -128,18 +130,9 @@ TEST(null_means_that_no_larger_slot_is_free_either)
 
 TEST(scattered_single_slabs_serve_every_size_that_fits_one)
 {
-    struct objects kept = {0};
-
     fixture_open(8 * MIB);
-    struct objects slabs = fill_heap(the.lcore, 1000);
+    struct objects kept = fragment_heap();
 
-    for (size_t i = 0; i < slabs.count; i++) {
-        if ((uintptr_t)slabs.at[i] / (64 * KIB) % 2 == 0)
-            objects_add(&kept, slabs.at[i]);
-        else
-            hsl_free(the.lcore, slabs.at[i]);
-    }
-    free(slabs.at);
     for (size_t size = 2000; size < 64 * KIB; size += size / 4)
         fail_unless(room_for(the.lcore, size) >= capacity() / 5, "no room for %zu bytes", size);
     free_all(the.lcore, &kept);

@@ -1,0 +1,40 @@
+if not dpdk_dep.found() or not jansson_dep.found()
+    subdir_done()
+endif
+
+with_eal = find_program('with-eal')
+eal_test = {'suite': 'dpdk', 'timeout': 180, 'depends': mempool_driver}
+load_driver = ['-d', mempool_driver.full_path()]
+eal_dependencies = [hugeslab_dpdk_dep, host_support_dep, jansson_dep]
+eal_program = {
+    'link_with': static_library('eal_fixture', 'fixture.c', dependencies: eal_dependencies,
+                                include_directories: private_include),
+    'dependencies': eal_dependencies,
+    'include_directories': private_include,
+}
+
+adapter_test = executable('adapter_test', 'adapter_test.c', 'dma_test.c', 'heap_test.c',
+                          'malloc_test.c', 'mempool_test.c', 'telemetry_test.c',
+                          kwargs: eal_program)
+# Each way to populate a mempool, with and without the driver, meets both kinds of IOVA.
+foreach mode, driver : {'no-huge': [], 'in-memory-va': load_driver, 'in-memory-pa': [],
+                        'legacy-va': [], 'legacy-pa': [], 'shared-pa': load_driver}
+    # Other tests may take the one 1 GiB page.
+    test('adapter-' + mode, with_eal, args: [mode, adapter_test, driver], kwargs: eal_test,
+         is_parallel: mode != 'legacy-pa')
+endforeach
+
+driver_test = executable('driver_test', 'driver_test.c', kwargs: eal_program)
+foreach mode : ['no-huge', 'in-memory-pa']
+    test('driver-' + mode, with_eal, args: [mode, driver_test, load_driver], kwargs: eal_test)
+endforeach
+
+# For more kills: meson test secondary --test-args=200
+test('secondary', with_eal, kwargs: eal_test + {'timeout': 600},
+     args: ['shared-va', executable('secondary_test', 'secondary_test.c', kwargs: eal_program),
+            load_driver, '--vdev=net_null0', '--', '10'])
+
+if plain_host_build
+    test('stock', python, args: [files('stock_test.py'), mempool_driver], suite: 'dpdk',
+         kwargs: python_test)
+endif

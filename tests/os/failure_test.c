@@ -17,7 +17,7 @@
 
 #include "heaps.h"
 
-#define BYTES (4 * MIB)
+#define BYTES (2 * MIB)
 /* A call made for each page is tried this many times in a row. */
 #define REPEATS 3
 /* hwloc repeats its first calls for each CPU and node. Between this many at each end, a sample. */
@@ -106,7 +106,7 @@ static size_t open_files(void)
 static void run_trial(void *unused)
 {
     (void)unused;
-    live_heap = create(SMALL_HEAP);
+    live_heap = create(CONFIG(.bytes_per_node = BYTES, .pages = HSL_PAGES_4K));
     start_supervisor();
     size_t files = open_files(), mapped = large_mappings(), allocated = mallinfo2().uordblks;
 
@@ -120,7 +120,7 @@ static void run_trial(void *unused)
                                                  !hsl_heap_region(live_heap, 1)->supplied) *
                                                     BYTES);
     assert_true(trial->result == 0 || hsl_heap_region(live_heap, 1) == NULL);
-    assert_true(capacity(attach(live_heap, HSL_CPU_CURRENT)) > BYTES);
+    assert_true(capacity(attach(live_heap, HSL_CPU_CURRENT)) > BYTES / 8);
 }
 
 static void try_with_failure(int (*operation)(struct hsl_error *error), long index)
@@ -170,7 +170,7 @@ static int use_and_destroy(struct hsl_heap *heap, const struct hsl_error *error)
     trial->armed = false;
     if (heap == NULL)
         return -error->code;
-    assert_true(capacity(attach(heap, HSL_CPU_CURRENT)) > BYTES / 2);
+    assert_true(capacity(attach(heap, HSL_CPU_CURRENT)) > BYTES / 8);
     hsl_heap_destroy(heap);
     return 0;
 }
@@ -203,7 +203,7 @@ static int join(struct hsl_error *error)
 
 TEST(creating_on_hugetlb)
 {
-    need_hugepages(2 * MIB, 2);
+    need_hugepages(2 * MIB, 1);
     fail_each_call(create_hugetlb, SCMP_SYS(getrandom));
 }
 

@@ -73,6 +73,10 @@ const struct allocator allocators[] = {
          .variant = "libhugeslab-malloc.so"),
     OURS("hugeslab-no-lcore", "no-lcore", KIND_RTE_MALLOC, SUITE_ALL,  2M),
     OURS("hugeslab-rte",  "hugeslab-rte", KIND_RTE_MALLOC, SUITE_ALL,  2M),
+    OURS("hugeslab-pool",      "pool",    KIND_POOL,          SUITE_ALL,  2M),
+    OURS("hugeslab-pool-0",    "pool",    KIND_UNCACHED_POOL, SUITE_POOL, 2M),
+    OURS("mempool-hugeslab",   "mempool", KIND_POOL,          SUITE_ALL,  2M, .variant = "hugeslab"),
+    OURS("mempool-hugeslab-0", "mempool", KIND_UNCACHED_POOL, SUITE_POOL, 2M, .variant = "hugeslab"),
 
     PEER("glibc",    "malloc", KIND_MALLOC, SUITE_ALL, 2M,
          .settings = "GLIBC_TUNABLES=glibc.malloc.hugetlb=2"),

@@ -17,6 +17,7 @@ if dpdk_dep.found()
                                 dependencies: hugeslab_dpdk_dep, kwargs: bench_options)
     bench_deps += declare_dependency(link_whole: bench_dpdk,
                                      link_with: hugeslab_dpdk_lib.get_shared_lib())
+    bench_loads += mempool_driver
 endif
 
 if add_languages('cpp', native: false, required: get_option('programs'))
@@ -31,8 +32,8 @@ bench_program = executable('hugeslab-bench',
     'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
     'summary.c', 'table.c', 'worker.c',
     'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
-    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pools.c', 'adapters/thread.c',
-    'applications/flows.c',
+    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pool.c', 'adapters/pools.c',
+    'adapters/thread.c', 'applications/flows.c',
     dependencies: bench_deps, install: true, install_rpath: program_rpath,
     link_depends: bench_loads,
     build_rpath: '$ORIGIN/../src/malloc:$ORIGIN/../src/mempool',

@@ -7,6 +7,8 @@
 #include <rte_telemetry.h>
 #include <rte_version.h>
 
+#include <hugeslab/pool.h>
+
 #include "dpdk/adapter.h"
 
 #if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
@@ -167,6 +169,40 @@ static int show_lcore(const struct hsl_dpdk *dpdk, const char *key, struct rte_t
     return 0;
 }
 
+static int list_pools(const struct hsl_dpdk *dpdk, const char *key __rte_unused,
+                      struct rte_tel_data *reply)
+{
+    struct hsl_pool_stats stats;
+
+    rte_tel_data_start_array(reply, RTE_TEL_INT_VAL);
+    for (int id = 0, result; (result = hsl_stats_pool(dpdk->heap, id, &stats)) != -ERANGE; id++)
+        if (result == 0)
+            rte_tel_data_add_array_int(reply, id);
+    return 0;
+}
+
+static int show_pool(const struct hsl_dpdk *dpdk, const char *key, struct rte_tel_data *reply)
+{
+    struct hsl_pool_stats stats;
+
+    if (hsl_stats_pool(dpdk->heap, number(key), &stats) != 0)
+        return -ENOENT;
+    rte_tel_data_start_dict(reply);
+    rte_tel_data_add_dict_string(reply, "name", stats.name);
+    ADD(reply, stats, node);
+    ADD(reply, stats, count);
+    ADD(reply, stats, object_size);
+    ADD(reply, stats, stride);
+    ADD(reply, stats, cache_size);
+    ADD(reply, stats, ranges);
+    ADD(reply, stats, reserved);
+    ADD(reply, stats, available);
+    ADD(reply, stats, cached);
+    ADD(reply, stats, in_use);
+    ADD(reply, stats, failed_gets);
+    return 0;
+}
+
 static void add_mempool_name(const struct rte_mempool *pool, void *reply)
 {
     rte_tel_data_add_array_string(reply, pool->name);
@@ -195,6 +231,8 @@ static const struct command {
     {"/hugeslab/class", show_class, true, "Returns a size class. Parameters: [heap,]class"},
     {"/hugeslab/lcores", list_lcores, false, "Lists the attached handles. Parameters: [heap]"},
     {"/hugeslab/lcore", show_lcore, true, "Returns a handle's counts. Parameters: [heap,]id"},
+    {"/hugeslab/pools", list_pools, false, "Lists a heap's pools. Parameters: [heap]"},
+    {"/hugeslab/pool", show_pool, true, "Returns a pool's counts. Parameters: [heap,]id"},
     {"/hugeslab/mempools", list_mempools, false,
      "Lists the mempools in a heap. Parameters: [heap]"},
 };

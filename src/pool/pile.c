@@ -50,7 +50,8 @@ static size_t take_spares(struct pile *pile, bool wide, uint32_t *cells, size_t 
             return 0;
         for (count = 0; count < min_size(wanted, CELLS_A_STEP) && next != 0; count++) {
             cells[count] = next;
-            next = (uint32_t)PEEK(*word_at(pile, next));
+            /* If another thread has filled the cell meanwhile, its link names an object. */
+            next = cell_of(pile, (uint32_t)PEEK(*word_at(pile, next)));
         }
     } while (!swap(&pile->spare[wide], &seen, next));
     return count;

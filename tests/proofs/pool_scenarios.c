@@ -19,6 +19,26 @@ static void pile_of_singles(void)
     act_give(0, 3);
 }
 
+/* The next spare cell will link to an object's place, and not to a cell. */
+static void pile_of_one(void)
+{
+    stage_open(4 * MIB);
+    stage_pool(5, 0);
+    stage_deal(0, OBJECT, 3);
+    stage_deal(1, OBJECT, 2);
+    act_give(1, 1);
+}
+
+static void put_three(unsigned thread, UNUSED size_t unused)
+{
+    struct hand *hand = &hands[thread];
+    void *objects[3];
+
+    for (size_t i = 0; i < COUNT_OF(objects); i++)
+        objects[i] = hand->items[--hand->count].at;
+    hsl_heap_pool_put(hand->heap, hand->pool, objects, COUNT_OF(objects));
+}
+
 /* All that is free lies on thread 0's shelf. */
 static void shelf_of(size_t count)
 {
@@ -77,6 +97,12 @@ const struct scenario pool_scenarios[] = {
     {"pool: a cell returns to the top of the pile under a taker",
      pile_of_singles,
      {{{act_take, OBJECT}}, {{act_take, OBJECT}, {act_take, OBJECT}, {act_give, 2}}},
+     stage_check,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: a spare cell is filled under a bulk put",
+     pile_of_one,
+     {{{put_three, 0}}, {{act_give, 1}}},
      stage_check,
      EXHAUSTIVE,
      EXHAUSTIVE},

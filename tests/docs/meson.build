@@ -1,4 +1,4 @@
-foreach name : ['links', 'layers']
+foreach name : ['links', 'layers', 'names']
     test(name, python, args: files(name + '_test.py'), suite: 'docs', kwargs: python_test)
 endforeach
 
@@ -11,4 +11,11 @@ if plain_host_build
          args: [files('examples_test.py'), meson.project_build_root(),
                 executable('ordinary', 'ordinary.c', dependencies: seccomp_dep)],
          depends: example_libraries, suite: 'docs', kwargs: python_test)
+endif
+
+# Guard zones would change the figures.
+if plain_host_build and not get_option('checked')
+    test('sizing', python,
+         args: [files('sizing_test.py'), executable('fill', 'fill.c', dependencies: hugeslab_dep)],
+         suite: 'docs', kwargs: python_test)
 endif

@@ -183,5 +183,7 @@ int main(int argc, char **argv)
            stats.reserved, stats.high_water, stats.in_use, live_buffers);
     hsl_heap_destroy(heap);
     freeaddrinfo(options.address);
+    if (fflush(stdout) != 0)
+        err(EXIT_FAILURE, "cannot write the statistics");
     return stats.in_use == 0 && live_buffers == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

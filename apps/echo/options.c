@@ -64,8 +64,8 @@ struct options options_parse(int argc, char **argv)
         case 'm':
             if (hsl_size_parse(optarg, &options.heap.bytes_per_node, &error) != 0)
                 errx(USAGE_ERROR, "--heap: %s", error.message);
-            if (options.heap.bytes_per_node == 0)
-                errx(USAGE_ERROR, "--heap cannot be 0");
+            if (options.heap.bytes_per_node < 2 << 20)
+                errx(USAGE_ERROR, "--heap takes at least 2M, not \"%s\"", optarg);
             break;
         case 'g':
             if (hsl_pages_parse(optarg, &options.heap.pages, &error) != 0)
@@ -82,6 +82,8 @@ struct options options_parse(int argc, char **argv)
         errx(USAGE_ERROR, "\"%s\" is not an option; see --help", argv[optind]);
     if (port[0] == '\0')
         errx(USAGE_ERROR, "--port is required; see --help");
+    if (options.heap.bytes_per_node == 0 && options.heap.pages == HSL_PAGES_1G)
+        options.heap.bytes_per_node = 1 << 30;
     if (getaddrinfo(address, port, &hints, &options.address) != 0)
         errx(USAGE_ERROR, "--address takes an IP address such as 127.0.0.1 or ::1, not \"%s\"",
              address);

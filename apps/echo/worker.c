@@ -3,6 +3,9 @@
  * Data goes back from the pool buffer that received it, by a send that does not wait. If the socket
  * is full, the connection stalls: it stops receiving, and its data is parked in the heap until the
  * client reads. So a client that does not read holds none of the buffers that the others need.
+ *
+ * A multishot receive can take the whole ring before the stall is known. While the heap is nearly
+ * full, receives take one buffer each, so that such clients cannot use up the rest of it.
  */
 #include "worker.h"
 
@@ -11,6 +14,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+#include <hugeslab/stats.h>
 
 #define BUFFER_GROUP 0
 
@@ -25,18 +30,22 @@ struct chunk {
 
 STAILQ_HEAD(chunks, chunk);
 
+enum receiver {
+    IDLE,
+    WAITING,
+    RECEIVING, /* one buffer */
+    STREAMING, /* multishot */
+    CANCELLING
+};
+
 struct connection {
     int socket;
-    enum {
-        IDLE,
-        WAITING,
-        RECEIVING,
-        CANCELLING
-    } receiver;
+    enum receiver receiver;
     bool served; /* the latest receive has had a buffer */
     bool stalled, ended, failed, changed;
     size_t sending; /* bytes in the send that is in flight */
-    TAILQ_ENTRY(connection) changed_link, waiting_link;
+    TAILQ_ENTRY(connection) changed_link;
+    TAILQ_ENTRY(connection) receiver_link; /* while WAITING or STREAMING */
     struct chunks chunks;
     struct msghdr message;
     struct iovec vectors[RING_BUFFERS]; /* one send keeps up with all that a batch can receive */
@@ -112,20 +121,20 @@ static void stall(struct worker *worker, struct connection *connection)
     }
 }
 
-/* One that found no buffer at all goes first, or a busy client could keep its place forever. */
-static void await_turn(struct worker *worker, struct connection *connection)
+static void set_receiver(struct worker *worker, struct connection *connection, enum receiver state)
 {
-    connection->receiver = WAITING;
-    if (connection->served)
-        TAILQ_INSERT_TAIL(&worker->waiting, connection, waiting_link);
-    else
-        TAILQ_INSERT_HEAD(&worker->waiting, connection, waiting_link);
-}
-
-static void end_wait(struct worker *worker, struct connection *connection)
-{
-    TAILQ_REMOVE(&worker->waiting, connection, waiting_link);
-    connection->receiver = IDLE;
+    if (connection->receiver == WAITING)
+        TAILQ_REMOVE(&worker->waiting, connection, receiver_link);
+    else if (connection->receiver == STREAMING)
+        TAILQ_REMOVE(&worker->streaming, connection, receiver_link);
+    connection->receiver = state;
+    /* One that found no buffer at all goes first, or a busy client could keep its place forever. */
+    if (state == WAITING && !connection->served)
+        TAILQ_INSERT_HEAD(&worker->waiting, connection, receiver_link);
+    else if (state == WAITING)
+        TAILQ_INSERT_TAIL(&worker->waiting, connection, receiver_link);
+    else if (state == STREAMING)
+        TAILQ_INSERT_TAIL(&worker->streaming, connection, receiver_link);
 }
 
 static void note_change(struct worker *worker, struct connection *connection)
@@ -142,15 +151,24 @@ static void start_accept(struct worker *worker)
                                        SOCK_CLOEXEC);
 }
 
-static void start_receive(struct worker *worker, struct connection *connection)
+static void start_receive(struct worker *worker, struct connection *connection, bool multishot)
 {
     struct io_uring_sqe *sqe = request(worker, connection, RECEIVE);
 
-    io_uring_prep_recv_multishot(sqe, connection->socket, NULL, 0, 0);
+    if (multishot)
+        io_uring_prep_recv_multishot(sqe, connection->socket, NULL, 0, 0);
+    else
+        io_uring_prep_recv(sqe, connection->socket, NULL, 0, 0);
     sqe->flags |= IOSQE_BUFFER_SELECT;
     sqe->buf_group = BUFFER_GROUP;
-    connection->receiver = RECEIVING;
+    set_receiver(worker, connection, multishot ? STREAMING : RECEIVING);
     connection->served = false;
+}
+
+static void cancel_receive(struct worker *worker, struct connection *connection)
+{
+    io_uring_prep_cancel64(request(worker, NULL, CANCEL), (uintptr_t)connection | RECEIVE, 0);
+    set_receiver(worker, connection, CANCELLING);
 }
 
 static void start_send(struct worker *worker, struct connection *connection)
@@ -213,7 +231,7 @@ static void on_receive(struct worker *worker, struct connection *connection,
     else if (cqe->res < 0 && cqe->res != -ECANCELED)
         connection->failed = true;
     if (!(cqe->flags & IORING_CQE_F_MORE))
-        connection->receiver = IDLE;
+        set_receiver(worker, connection, IDLE);
     note_change(worker, connection);
 }
 
@@ -262,7 +280,7 @@ static void on_completion(struct worker *worker, const struct io_uring_cqe *cqe)
     case STOP:
         worker->stopping = true;
         io_uring_prep_cancel64(request(worker, NULL, CANCEL), 0, IORING_ASYNC_CANCEL_ANY);
-        TAILQ_FOREACH(connection, &worker->waiting, waiting_link)
+        TAILQ_FOREACH(connection, &worker->waiting, receiver_link)
             note_change(worker, connection);
         break;
     }
@@ -274,14 +292,13 @@ static void advance(struct worker *worker, struct connection *connection)
     bool abandoned = connection->failed || worker->stopping;
     bool wants_data = !abandoned && !connection->ended && !connection->stalled;
 
-    if (wants_data && connection->receiver == IDLE) {
-        await_turn(worker, connection);
-    } else if (!wants_data && connection->receiver == WAITING) {
-        end_wait(worker, connection);
-    } else if (!wants_data && connection->receiver == RECEIVING) {
-        io_uring_prep_cancel64(request(worker, NULL, CANCEL), (uintptr_t)connection | RECEIVE, 0);
-        connection->receiver = CANCELLING;
-    }
+    if (wants_data && connection->receiver == IDLE)
+        set_receiver(worker, connection, WAITING);
+    else if (!wants_data && connection->receiver == WAITING)
+        set_receiver(worker, connection, IDLE);
+    else if (!wants_data &&
+             (connection->receiver == RECEIVING || connection->receiver == STREAMING))
+        cancel_receive(worker, connection);
     if (connection->sending > 0)
         return;
     while (abandoned && !STAILQ_EMPTY(&connection->chunks))
@@ -298,13 +315,15 @@ static void advance(struct worker *worker, struct connection *connection)
 bool worker_step(struct worker *worker)
 {
     unsigned buffers = hsl_uring_buffers_refill(worker->buffers), head, seen = 0;
+    struct hsl_fill fill = hsl_lcore_fill(worker->lcore);
+    bool roomy = fill.used <= fill.capacity / 4 * 3;
     struct connection *connection;
     struct io_uring_cqe *cqe;
 
-    for (unsigned i = 0; i < buffers && (connection = TAILQ_FIRST(&worker->waiting)) != NULL; i++) {
-        end_wait(worker, connection);
-        start_receive(worker, connection);
-    }
+    while (!roomy && (connection = TAILQ_FIRST(&worker->streaming)) != NULL)
+        cancel_receive(worker, connection);
+    for (unsigned i = 0; i < buffers && (connection = TAILQ_FIRST(&worker->waiting)) != NULL; i++)
+        start_receive(worker, connection, roomy);
     /* Those receives may all be of idle clients, and then the next in line must not wait. */
     check_entered(buffers > 0 && !TAILQ_EMPTY(&worker->waiting)
                       ? io_uring_submit_and_get_events(&worker->ring)
@@ -342,6 +361,7 @@ bool worker_open(struct worker *worker, struct hsl_error *error)
     }
     TAILQ_INIT(&worker->changed);
     TAILQ_INIT(&worker->waiting);
+    TAILQ_INIT(&worker->streaming);
     start_accept(worker);
     io_uring_prep_poll_add(request(worker, NULL, STOP), worker->stop, POLLIN);
     return true;

@@ -32,9 +32,10 @@ struct worker {
 
     struct io_uring ring;
     struct hsl_uring_buffers *buffers;
-    struct connections changed; /* by this batch of completions */
-    struct connections waiting; /* for their turn to receive */
-    unsigned requests;          /* in flight */
+    struct connections changed;   /* by this batch of completions */
+    struct connections waiting;   /* for their turn to receive */
+    struct connections streaming; /* with a multishot receive */
+    unsigned requests;            /* in flight */
     bool stopping;
     struct counts counts;
 };

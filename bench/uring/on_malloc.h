@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include <hugeslab/pool.h>
+#include <hugeslab/stats.h>
 
 /* Both copies are in one program. */
 #define echo_program echo_program_on_malloc
@@ -54,6 +55,7 @@ static inline int malloc_get_bulk(const struct hsl_pool *pool, void **objects, s
 #define hsl_alloc(lcore, size) ((void)(lcore), malloc(size))
 #define hsl_alloc_aligned(lcore, size, align) ((void)(lcore), memalign(align, size))
 #define hsl_free(lcore, object) ((void)(lcore), free(object))
+#define hsl_lcore_fill(lcore) ((struct hsl_fill){.capacity = SIZE_MAX})
 #define hsl_pool_get_bulk(lcore, pool, objects, count) malloc_get_bulk(pool, objects, count)
 #define hsl_pool_put(lcore, pool, object) free(object)
 #define hsl_pool_read_stats(pool, stats) ((stats)->object_size = config_of(pool)->object_size)

@@ -123,10 +123,10 @@ async def reset(client, data):
     client.close()
 
 
-def flood(clients):
+def flood(clients, pause=0.3):
     """Sends without reading until the server takes no more. Returns what each has sent."""
     sent = dict.fromkeys(clients, 0)
-    while writable := select.select([], clients, [], 0.3)[1]:
+    while writable := select.select([], clients, [], pause)[1]:
         for client in writable:
             assert sent[client] < 16 * MIB, "the server does not push back"
             sent[client] += client.send(message(client.fileno(), 16 * MIB)[sent[client] :])
@@ -178,6 +178,9 @@ class Echo(unittest.TestCase):
         self.assertEqual(totals["workers"], 2)
         self.assertGreater(totals["waits"], 0)
 
+    def test_a_crowd_on_a_heap_too_full_for_multishot_receives(self):
+        self.crowd("--heap", "128M", "--buffers", "12500")
+
     def test_clients_that_never_read_starve_nobody_and_lose_nothing(self):
         for buffers in "1", "512":
             with self.subTest(buffers), Server("--buffers", buffers) as server:
@@ -185,6 +188,18 @@ class Echo(unittest.TestCase):
                 run(*(echo(server.connect(), message(number, MIB)) for number in range(10)))
                 run(*(expect(client, data) for client, data in list(unread.items())[:3]))
                 self.assertGreater(server.stop()["parked"], 0)
+
+    def test_clients_that_never_read_cannot_use_up_the_heap(self):
+        with Server("--heap", "16M") as server:
+            clients = [server.connect(narrow=True) for _ in range(60)]
+            run(*(echo(client, b"x") for client in clients))
+            # One at a time, each has the whole ring to itself.
+            unread = [flood([client], pause=0.02) for client in clients]
+            run(*(echo(server.connect(), message(number, MIB)) for number in range(10)))
+            run(*(expect(client, data) for one in unread[::10] for client, data in one.items()))
+            totals = server.stop()
+        self.assertLess(totals["high_water"], 14.5 * MIB)
+        self.assertEqual(totals["refused"], 0)
 
     def test_a_busy_client_does_not_keep_the_only_buffer(self):
         async def overtake(busy, other):
@@ -199,12 +214,12 @@ class Echo(unittest.TestCase):
             server.stop()
 
     def test_a_full_heap_loses_nothing(self):
-        with Server("--heap", "6M", "--buffers", "256") as server:
-            clients = [server.connect(narrow=True) for _ in range(30)]
+        with Server("--heap", "2M", "--buffers", "16") as server:
+            clients = [server.connect(narrow=True) for _ in range(120)]
             run(*(echo(client, b"x") for client in clients))
             run(*(expect(client, data) for client, data in flood(clients).items()))
             totals = server.stop()
-        self.assertGreater(totals["high_water"], 4.5 * MIB)  # most of the rest is metadata
+        self.assertGreater(totals["high_water"], 1.5 * MIB)  # most of the rest is metadata
         self.assertEqual(totals["failed"], 0)
 
     def test_steady_state_takes_no_page_fault(self):
@@ -264,7 +279,7 @@ class Echo(unittest.TestCase):
         self.refuse("--port 0 --workers 0", 2, "--workers")
         self.refuse("--port 0 --buffers -1", 2, "--buffers")
         self.refuse("--port 0 --heap lots", 2, "not a size")
-        self.refuse("--port 0 --heap 0", 2, "--heap")
+        self.refuse("--port 0 --heap 1M", 2, "--heap takes at least 2M")
         self.refuse("--port 0 --pages 3M", 2, "kind of page")
         self.refuse("--port 0 --address 1.2.3.4.5", 2, "IP address")
         self.refuse("--port 0 extra", 2, '"extra"')

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The subcommands of hugeslab. Each gets its own name as argv[0], and returns the exit status. */
+/* The subcommands of hugeslab. Each gets "hugeslab NAME" as argv[0], for getopt's messages. */
 #ifndef HUGESLAB_COMMANDS_H
 #define HUGESLAB_COMMANDS_H
 

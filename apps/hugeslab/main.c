@@ -27,8 +27,13 @@ int main(int argc, char **argv)
     const char *name = argc > 1 ? argv[1] : "";
 
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i].name) == 0)
-            return commands[i].main(argc - 1, argv + 1);
+        if (strcmp(name, commands[i].name) != 0)
+            continue;
+        char title[32];
+
+        snprintf(title, sizeof(title), "hugeslab %s", commands[i].name);
+        argv[1] = title;
+        return commands[i].main(argc - 1, argv + 1);
     }
     if (strcmp(name, "--version") == 0) {
         puts("hugeslab " HUGESLAB_VERSION);

@@ -14,7 +14,7 @@ struct outcome {
     char last_task[TASK_NAME_SIZE]; /* the kernel's name for it at the end; may be empty */
 };
 
-/* Runs the command to its end, passing signals on. Closes this process's stdin and stdout. */
+/* Runs the command to its end, passing signals on. Closes every descriptor but stderr. */
 struct outcome run_command(char **command);
 
 /* Ends this process as the command ended, or returns its exit status. */

@@ -106,8 +106,8 @@ struct outcome run_command(char **command)
     }
     close(failure[1]);
     outcome.executed = read(failure[0], &byte, 1) == 0;
-    close(failure[0]);
     /* Or the other end of a pipe would not see the command close it. */
+    closefrom(STDERR_FILENO + 1);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
 

@@ -61,7 +61,7 @@ static json_t *describe_program(const struct program *program, bool is_last)
 /* The next run may place things a little differently. */
 static size_t sufficient_reserve(size_t needed, enum hsl_pages pages)
 {
-    return align_up(needed + needed / 8 + HUGE_PAGE, pages == HSL_PAGES_1G ? GIB : HUGE_PAGE);
+    return whole_pages(needed + needed / 8 + HUGE_PAGE, pages);
 }
 
 static void add_programs(json_t *summary, const struct report *report, enum hsl_pages pages)

@@ -66,6 +66,8 @@ int hsl_settings_read(struct settings *settings, struct hsl_error *error)
             hsl_setting_parse(settings, variables[i], value, &cause) != 0)
             return hsl_error_set(error, cause.code, "%s: %s", variables[i], cause.message);
     }
+    /* Rounding down, as a heap does, would overflow a program that was given enough. */
+    settings->reserve = whole_pages(settings->reserve, settings->pages);
     return 0;
 }
 

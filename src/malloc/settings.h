@@ -5,6 +5,8 @@
 
 #include <hugeslab/hugeslab.h>
 
+#include "base/util.h"
+
 #define RESERVE_VARIABLE "HUGESLAB_RESERVE"
 #define PAGES_VARIABLE "HUGESLAB_PAGES"
 #define NODE_VARIABLE "HUGESLAB_NODE"
@@ -24,6 +26,11 @@ struct settings {
     int command;          /* its pid; 0: this process is the command */
     int report;           /* a shared memory id, or -1 */
 };
+
+static inline size_t whole_pages(size_t bytes, enum hsl_pages pages)
+{
+    return align_up(bytes, pages == HSL_PAGES_1G ? GIB : 2 * MIB);
+}
 
 /* Reads one variable's value. Returns 0 or -errno. */
 int hsl_setting_parse(struct settings *settings, const char *variable, const char *value,

@@ -76,6 +76,15 @@ class PassingThrough(unittest.TestCase):
     def test_closing_stdout_reaches_the_reader(self):
         self.assert_ends(self.start("echo ready; exec >&-; read line").stdout)
 
+    def test_closing_another_descriptor_reaches_the_reader(self):
+        reader, writer = os.pipe()
+        script = f"import os; os.close({writer}); os.read(0, 1)"
+        with (open(reader) as stream,
+              subprocess.Popen([*RUN, sys.executable, "-c", script], pass_fds=[writer],
+                               stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)):
+            os.close(writer)
+            self.assert_ends(stream)
+
     def test_control_c_arrives_once(self):
         script = ("import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [2]); print('ready');"
                   "s.sigwait([2]); exit(5 if s.sigtimedwait([2], .2) is None else 6)")
@@ -220,7 +229,14 @@ class Settings(unittest.TestCase):
             self.assertEqual((done.returncode, done.stdout), (2, ""))
             self.assertIn(f"--{name}: ", done.stderr)
         self.assertEqual(plain(HUGESLAB, "run").returncode, 2)
-        self.assertEqual(plain(HUGESLAB, "run", "--unknown", "true").returncode, 2)
+        done = plain(HUGESLAB, "run", "--unknown", "true")
+        self.assertEqual((done.returncode, done.stderr.split(":")[0]), (2, "hugeslab run"))
+
+    def test_the_reserve_is_rounded_up_to_whole_pages(self):
+        for reserve in "2049k", "3M":
+            self.assertEqual(run(SUBJECT, reserve=reserve).report["heap"]["bytes"], 4 * MIB)
+        done = plain(HUGESLAB, "run", "--reserve", "9000.5G", "--pages", "1G", SUBJECT)
+        self.assertRegex(done.stderr, "9001 are needed|shows no 1 GiB hugepages")
 
     def test_bad_variables(self):
         for name, value in self.BAD:

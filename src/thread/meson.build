@@ -2,7 +2,7 @@ thread_sources = files('calls.c', 'handle.c')
 
 # nodelete: threads keep the address of its exit hook.
 hugeslab_thread_lib = both_libraries(
-    'hugeslab-thread', thread_sources,
+    'hugeslab-thread', thread_sources, 'exports.c',
     c_args: core_args + '-ftls-model=initial-exec',
     dependencies: [hugeslab_dep, threads_dep],
     kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})

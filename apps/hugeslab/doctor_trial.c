@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Counts can mislead, so the verdict comes from real heaps. */
+#include <errno.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 
 #include "doctor.h"
 #include "os/supply.h"
@@ -70,9 +72,25 @@ static void measure(json_t *report, struct hsl_heap *heap, const struct topology
                                     "page_faults", (json_int_t)faults));
 }
 
+/* Asked for too many hugepages, the kernel takes all the memory that it can find. */
+static void check_host_size(json_t *report, size_t total)
+{
+    struct hsl_error error;
+    struct sysinfo host;
+
+    if (sysinfo(&host) != 0 || total < host.totalram * host.mem_unit)
+        return;
+    hsl_error_set(&error, ENOMEM,
+                  "this host has only %s of memory, and reserving hugepages for %s would leave "
+                  "none for anything else; ask for less",
+                  SIZE_TEXT(host.totalram * host.mem_unit), SIZE_TEXT(total));
+    doctor_add_problem(report, true, error.message);
+}
+
 void doctor_try_heaps(json_t *report, const struct topology *topology, size_t need)
 {
     struct hsl_heap *heaps[HSL_MAX_NODES] = {0};
+    size_t total = need * __builtin_popcountll(topology->wanted);
     bool lacking = false;
     struct hsl_error error;
 
@@ -99,7 +117,8 @@ void doctor_try_heaps(json_t *report, const struct topology *topology, size_t ne
     for (int node = 0; node < HSL_MAX_NODES; node++)
         hsl_heap_destroy(heaps[node]);
     /* An empty pool hides a limit that would be met next. */
-    if (lacking && hsl_os_check_hugetlb_limit(
-                       HUGE_PAGE, need * __builtin_popcountll(topology->wanted), &error) != 0)
+    if (lacking && hsl_os_check_hugetlb_limit(HUGE_PAGE, total, &error) != 0)
         doctor_add_problem(report, true, error.message);
+    if (lacking)
+        check_host_size(report, total);
 }

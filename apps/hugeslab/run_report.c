@@ -112,8 +112,8 @@ static void add_warnings(json_t *summary, const struct report *report,
     else if (outcome->last_task[0] != '\0' &&
              strncmp(outcome->last_task, report->command_task, TASK_NAME_SIZE) != 0)
         add_warning(summary, "the command ended as ", outcome->last_task,
-                    "; unless it only renamed itself, the preload did not apply to that program: "
-                    "it is static or setuid, or its environment was cleared");
+                    "; the preload did not apply to that program (static, setuid or a cleared "
+                    "environment), unless it only renamed itself or started as another user");
     else if (number_at(summary, "peak_bytes") == 0)
         add_warning(summary, "", command,
                     " allocated nothing from hugeslab; it may have an allocator of its own");

@@ -264,6 +264,13 @@ class Settings(unittest.TestCase):
                          "data\n")
 
 
+class Doctor(unittest.TestCase):
+    def test_a_need_beyond_the_hosts_memory_is_called_so(self):
+        done = plain(HUGESLAB, "doctor", "--need", "32T")
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stdout, "problem: this host has only .* ask for less")
+
+
 class Library(unittest.TestCase):
     def test_needs_libc_alone_and_exports_only_the_allocator(self):
         needed = [line for line in plain("readelf", "-d", LIBRARY).stdout.splitlines()

@@ -76,7 +76,8 @@ static inline void retire_flow(struct meter *meter, struct flow *flow)
 
 static inline bool is_idle(const struct meter *meter, const struct slot *slot, uint32_t now)
 {
-    return (slot->flow != NULL) & (now - slot->last_seen > meter->timeout);
+    /* One branch, seldom taken: whether a slot is empty cannot be predicted. */
+    return (now - slot->last_seen) * (slot->flow != NULL) > meter->timeout;
 }
 
 /* The packet's flow, new if need be; NULL if there is no room for it. */
@@ -140,6 +141,7 @@ static unsigned sweep(struct meter *meter, uint32_t now, struct flow **idle)
     for (size_t end = index + SWEPT_SLOTS; index < end && count < BURST;) {
         struct slot *slot = &table->slots[index & table->mask];
 
+        rte_prefetch0(&table->slots[(index + SWEPT_SLOTS) & table->mask]);
         if (likely(!is_idle(meter, slot, now))) {
             index++;
             continue;
@@ -170,7 +172,8 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     }
     for (unsigned i = 0; i < count; i++) {
         hashes[i] = table_hash(table, &packets[i].key);
-        rte_prefetch0(&table->slots[hashes[i] & table->mask]);
+        /* A probe often goes on to the next slot. */
+        prefetch_ends(&table->slots[hashes[i] & table->mask], 2 * sizeof(struct slot));
     }
 
     unsigned idle_count = sweep(meter, count > 0 ? frames[0]->time : burst->time, idle);

@@ -184,6 +184,11 @@ class Running(FlowsCase):
             self.assertGreater(latencies[0], 0)
             self.assertTrue(150 < summary["peak_memory"] / summary["peak_flows"] < 400, summary)
 
+    def test_mempools_get_the_same_pages_as_the_heap(self):
+        self.need_hugepages(128)
+        _, summary = self.meter("--packets=1k", SMALL, "--allocator=mempool")
+        self.assertEqual(summary["page_size"], 2 << 20)
+
     def test_the_summary_on_ordinary_pages_shows_the_faults_of_malloc(self):
         options = "--flows=20k", "--packets=50k", SMALL, "--no-huge", "--allocator=libc"
         _, summary = self.meter(*options)

@@ -11,6 +11,7 @@
 #define SMALLEST 64
 #define POOLS 3
 #define POOL_CACHE 512
+#define OBJECTS_PER_ZONE (1U << 20)
 #define POOL_FLAGS RTE_MEMPOOL_F_NO_IOVA_CONTIG
 /* Its place in the ring, which is rounded up to a power of two. */
 #define RING_BYTES_PER_OBJECT 16
@@ -55,6 +56,31 @@ static void pools_close(void)
         rte_mempool_free(pools[pool]);
 }
 
+static void zone_free(struct rte_mempool_memhdr *chunk __rte_unused, void *zone)
+{
+    rte_memzone_free(zone);
+}
+
+/* Left to itself a mempool takes 1 GiB pages, while the other allocators have 2 MiB ones. */
+static bool populate(struct rte_mempool *pool, size_t object_bytes)
+{
+    while (pool->populated_size < pool->size) {
+        char name[RTE_MEMZONE_NAMESIZE];
+
+        snprintf(name, sizeof(name), "objects_%u_%u", pool->elt_size, pool->nb_mem_chunks);
+
+        size_t count = RTE_MIN(pool->size - pool->populated_size, OBJECTS_PER_ZONE);
+        const struct rte_memzone *zone =
+            rte_memzone_reserve(name, count * object_bytes, pool->socket_id,
+                                RTE_MEMZONE_2MB | RTE_MEMZONE_SIZE_HINT_ONLY);
+
+        if (zone == NULL || rte_mempool_populate_iova(pool, zone->addr, RTE_BAD_IOVA, zone->len,
+                                                      zone_free, (void *)zone) <= 0)
+            return false;
+    }
+    return true;
+}
+
 static bool pools_open(size_t bytes, struct hsl_error *error)
 {
     size_t one_of_each = 0;
@@ -65,10 +91,12 @@ static bool pools_open(size_t bytes, struct hsl_error *error)
         char name[RTE_MEMPOOL_NAMESIZE];
 
         snprintf(name, sizeof(name), "objects_%d", SMALLEST << pool);
-        pools[pool] = rte_mempool_create(name, bytes / one_of_each * shares(pool), SMALLEST << pool,
-                                         POOL_CACHE, 0, NULL, NULL, NULL, NULL,
-                                         (int)rte_socket_id(), POOL_FLAGS);
-        if (pools[pool] == NULL) {
+        pools[pool] =
+            rte_mempool_create_empty(name, bytes / one_of_each * shares(pool), SMALLEST << pool,
+                                     POOL_CACHE, 0, (int)rte_socket_id(), POOL_FLAGS);
+        if (pools[pool] == NULL ||
+            rte_mempool_set_ops_byname(pools[pool], "ring_mp_mc", NULL) != 0 ||
+            !populate(pools[pool], stride(pool))) {
             snprintf(error->message, sizeof(error->message), "cannot create mempool %s: %s", name,
                      rte_strerror(rte_errno));
             pools_close();

@@ -43,10 +43,12 @@ if (plain_build and cc.links('int main(void) { return 0; }', args: traced_args, 
                             kwargs: traced_options), '200k'],
     }
 
-    # The same objects, with hooks.c in place of ThreadSanitizer.
+    # The same objects, with hooks.c in place of ThreadSanitizer. The heap's statistics are read
+    # only between schedules, and traced they would take most of the time.
     scheduler_dep = declare_dependency(
         link_with: traced_engine,
         link_whole: static_library('scheduler', 'explore.c', 'hooks.c', 'world.c',
+                                   objects: hugeslab_lib.extract_objects('heap/stats.c'),
                                    include_directories: private_include),
         link_args: ['-fsanitize=undefined',
                     '-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcmp'])

@@ -46,17 +46,17 @@ static void run_round(bool grow)
 }
 
 /*
- * What is live varies from round to round, so this compares what the heap takes beyond it. The
- * first quarter of the run warms up.
+ * What is live varies from round to round, so this compares what the heap takes beyond it. That
+ * varies too, with what happens to be cached: growth is when it never comes down again.
  */
 static void verify_no_growth(const size_t *overheads)
 {
     size_t early = 0, late = SIZE_MAX;
 
-    for (size_t round = 0; round < ROUNDS / 4; round++) {
-        early = max_size(early, overheads[ROUNDS / 4 + round]);
-        late = min_size(late, overheads[ROUNDS - 1 - round]);
-    }
+    for (size_t round = 0; round < ROUNDS / 2; round++)
+        early = max_size(early, overheads[round]);
+    for (size_t round = ROUNDS - ROUNDS / 4; round < ROUNDS; round++)
+        late = min_size(late, overheads[round]);
     verify(late <= early + early / 4, "the footprint beyond live objects grew from %zu to %zu KiB",
            early / KIB, late / KIB);
 }

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from commands import CC, CXX, output
+from manual import SOURCE
 
-SOURCE = Path(__file__).resolve().parents[2]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 COMPILERS = {"c": [*CC, "-std=c11", *STRICT], "cpp": [*CXX, "-std=c++17", *STRICT]}
 _scratch = tempfile.TemporaryDirectory()

@@ -12,13 +12,13 @@ import tap
 from commands import CC, attempt, output
 from installation import (
     COMPILERS,
-    SOURCE,
     Installation,
     assert_runs,
     consumer,
     needed,
     new_folder,
 )
+from manual import SOURCE, arguments_of, examples, packages_of
 
 INSTALLED = Installation(sys.argv[1])
 HEADERS = INSTALLED.include / "hugeslab"
@@ -82,6 +82,14 @@ class Files(unittest.TestCase):
                 self.assertEqual(declared(package) - names, set())
                 self.assertEqual({name for name in names if not name.startswith("hsl_")}, set())
 
+    def test_loadable_libraries_export_nothing_of_the_core(self):
+        names = symbols(INSTALLED.lib / "libhugeslab-malloc.so", "--dynamic")
+        self.assertIn("malloc", names)
+        self.assertEqual({name for name in names if "hsl_" in name}, set())
+        if "hugeslab-dpdk" in INSTALLED.packages:
+            driver = INSTALLED.lib / "librte_mempool_hugeslab.so"
+            self.assertEqual(symbols(driver, "--dynamic"), set())
+
     def test_core_needs_neither_dpdk_nor_liburing(self):
         libraries = needed(INSTALLED.lib / "libhugeslab.so")
         flags = INSTALLED.flags("--static", "--cflags", "--libs", "hugeslab")
@@ -130,6 +138,19 @@ class Consumers(unittest.TestCase):
         flags += ["-l:libhugeslab.a", *INSTALLED.flags("--libs", "hwloc", "numa")]
         for language in COMPILERS:
             assert_runs(INSTALLED.compile(language, flags))
+
+    def test_each_adapter_shared_and_static(self):
+        for package in set(INSTALLED.packages) - {"hugeslab"}:
+            code = next(code for _, _, code in examples() if package in packages_of(code))
+            shared = INSTALLED.flags("--cflags", "--libs", package)
+            static = [re.sub(r"^-l(hugeslab.*)", r"-l:lib\1.a", flag) for flag in shared]
+            for flags in shared, [*static, "-lhwloc", "-lnuma"]:
+                with self.subTest(package, static=flags is not shared):
+                    folder = new_folder()
+                    (folder / "use.c").write_text(code)
+                    output(*CC, "use.c", "-pthread", *flags, cwd=folder)
+                    self.assertEqual("hugeslab" in str(needed(folder / "a.out")), flags is shared)
+                    output(folder / "a.out", *arguments_of(code), LD_LIBRARY_PATH=INSTALLED.lib)
 
     @unittest.skipUnless(shutil.which("cmake"), "needs cmake")
     def test_cmake(self):

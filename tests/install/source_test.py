@@ -10,13 +10,13 @@ import tap
 from commands import attempt, output
 from installation import (
     COMPILERS,
-    SOURCE,
     Installation,
     assert_runs,
     consumer,
     needed,
     new_folder,
 )
+from manual import SOURCE
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=no"]
 

@@ -251,6 +251,71 @@ TEST(a_thread_works_without_an_lcore_and_gets_one_later)
     assert_ptr_equal(hsl_thread_lcore(), last);
 }
 
+#define POOL_OBJECTS 100
+
+static struct hsl_pool_stats stats_of(const struct hsl_pool *pool)
+{
+    struct hsl_pool_stats stats;
+
+    hsl_pool_read_stats(pool, &stats);
+    return stats;
+}
+
+static struct hsl_pool *cached_pool(void)
+{
+    struct hsl_pool_config config = {.count = POOL_OBJECTS, .object_size = 200, .cache_size = 32};
+    struct hsl_pool *pool = hsl_pool_create(the.heap, HSL_NODE_ANY, &config, NULL);
+
+    require(pool != NULL);
+    return pool;
+}
+
+/* Takes every object once, and puts them back. Returns the pool if it then has some cached. */
+static void *drain_and_refill(void *pool)
+{
+    void *objects[POOL_OBJECTS + 1];
+    bool seen[POOL_OBJECTS] = {0};
+
+    require(hsl_thread_pool_get_bulk(pool, objects, POOL_OBJECTS + 1) == -ENOMEM);
+    objects[0] = hsl_thread_pool_get(pool);
+    require(hsl_thread_pool_get_bulk(pool, objects + 1, POOL_OBJECTS - 1) == 0);
+    require(hsl_thread_pool_get(pool) == NULL);
+    for (size_t i = 0; i < POOL_OBJECTS; i++) {
+        size_t index = hsl_pool_index(pool, objects[i]);
+
+        require(index < POOL_OBJECTS && !seen[index]);
+        seen[index] = true;
+    }
+    hsl_thread_pool_put_bulk(pool, objects + 1, POOL_OBJECTS - 1);
+    hsl_thread_pool_put(pool, objects[0]);
+    require(stats_of(pool).in_use == 0);
+    return stats_of(pool).cached > 0 ? pool : NULL;
+}
+
+TEST(pool_calls_are_cached_until_the_thread_exits)
+{
+    open_heap(8 * MIB);
+    struct hsl_pool *pool = cached_pool();
+
+    for (int i = 0; i < 3; i++) {
+        assert_non_null(thread_run(drain_and_refill, pool));
+        assert_int_equal(stats_of(pool).available, POOL_OBJECTS);
+    }
+    hsl_pool_destroy(pool);
+    assert_all_returned();
+}
+
+TEST(pool_calls_work_without_an_lcore)
+{
+    open_heap(64 * MIB);
+    struct hsl_pool *pool = cached_pool();
+
+    while (hsl_lcore_attach(the.heap, the.cpu, NULL) != NULL)
+        continue;
+    assert_null(thread_run(drain_and_refill, pool));
+    assert_int_equal(stats_of(pool).available, POOL_OBJECTS);
+}
+
 static pthread_barrier_t barrier;
 
 static void *hold_then_detach(void *context)
@@ -322,6 +387,8 @@ int main(void)
         THREAD_TEST(threads_give_their_lcores_back),
         THREAD_TEST(destructors_may_allocate_after_the_lcore_is_gone),
         THREAD_TEST(a_thread_works_without_an_lcore_and_gets_one_later),
+        THREAD_TEST(pool_calls_are_cached_until_the_thread_exits),
+        THREAD_TEST(pool_calls_work_without_an_lcore),
         THREAD_TEST(the_heap_changes_only_when_other_threads_have_let_go),
         THREAD_TEST(a_forked_child_has_no_heap),
     };

@@ -62,22 +62,40 @@ static void suffer(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+/*
+ * Stops when job control has stopped the command, so that the shell sees it. Some programs answer
+ * SIGTSTP with SIGSTOP; whoever sends that one unasked will continue only the command.
+ */
+static void follow_stop(pid_t command, int cause, int asked)
+{
+    int number = is_stop(cause) ? cause : asked;
+
+    if (number == 0)
+        return;
+    waitid(P_PID, command, &(siginfo_t){0}, WSTOPPED | WNOHANG);
+    suffer(number);
+}
+
 /* Leaves the command unreaped. */
 static void relay_signals(pid_t command, const sigset_t *all)
 {
-    for (;;) {
-        siginfo_t signal, end = {0};
+    for (int asked_stop = 0;;) {
+        siginfo_t signal, state = {0};
 
         if (sigwaitinfo(all, &signal) < 0)
             continue;
-        if (signal.si_signo == SIGCHLD) {
-            if (waitid(P_PID, command, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid != 0)
-                return;
-        } else if (!reached_command(&signal, command)) {
+        if (signal.si_signo != SIGCHLD && !reached_command(&signal, command))
             kill(command, signal.si_signo);
-        }
         if (is_stop(signal.si_signo))
-            suffer(signal.si_signo);
+            asked_stop = signal.si_signo;
+        else if (signal.si_signo == SIGCONT)
+            asked_stop = 0;
+        if (waitid(P_PID, command, &state, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0)
+            return;
+        if (state.si_code == CLD_STOPPED)
+            follow_stop(command, state.si_status, asked_stop);
+        else if (state.si_pid != 0)
+            return;
     }
 }
 

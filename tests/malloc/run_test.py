@@ -18,6 +18,7 @@ from launch import HUGESLAB, MIB, plain, programs, report_in, run
 
 LIBRARY, SUBJECT, STATIC, PLUGIN = map(os.path.abspath, sys.argv[1:])
 PR_SET_THP_DISABLE = 41
+IDLE = "while :; do sleep .01; done"
 RUN = [HUGESLAB, "run", "--json", "--reserve", "4M", "--"]
 
 
@@ -28,8 +29,10 @@ def preloaded(*command, **variables):
 class PassingThrough(unittest.TestCase):
     def start(self, script):
         process = subprocess.Popen([*RUN, "sh", "-c", script], text=True, stdin=subprocess.PIPE,
-                                   stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+                                   stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                   preexec_fn=os.setpgrp)  # noqa: PLW1509 (no threads here)
         self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
         self.assertEqual(process.stdout.readline(), "ready\n")
         return process
 
@@ -63,10 +66,26 @@ class PassingThrough(unittest.TestCase):
 
     def test_signals_reach_the_command(self):
         for name in "TERM", "INT", "HUP", "USR1":
-            process = self.start(f"trap 'exit 9' {name}; echo ready; while :; do sleep .01; done")
+            process = self.start(f"trap 'exit 9' {name}; echo ready; {IDLE}")
             process.send_signal(signal.Signals["SIG" + name])
             self.assertEqual(process.wait(30), 9)
             self.assertEqual(report_in(process.stderr.read())["exit_status"], 9)
+
+    def test_it_stops_and_continues_with_the_command(self):
+        for script, ask in [("echo ready; kill -TSTP $$", False),
+                            (f"trap 'kill -STOP $$; exit' TSTP; echo ready; {IDLE}", True)]:
+            process = self.start(script)
+            if ask:
+                process.send_signal(signal.SIGTSTP)
+            self.assertEqual(os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]), signal.SIGTSTP)
+            process.send_signal(signal.SIGCONT)
+            self.assertIn("exit_status", process.communicate(timeout=30)[1])
+
+    def test_it_runs_on_while_the_command_does(self):
+        process = self.start("trap '' TSTP; echo ready; read line; exit 4")
+        process.send_signal(signal.SIGTSTP)
+        process.communicate(timeout=30)
+        self.assertEqual(process.returncode, 4)
 
     def test_sigkill_takes_the_command_along(self):
         process = self.start("echo ready; read line")

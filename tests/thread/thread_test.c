@@ -298,7 +298,8 @@ TEST(pool_calls_are_cached_until_the_thread_exits)
     struct hsl_pool *pool = cached_pool();
 
     for (int i = 0; i < 3; i++) {
-        assert_non_null(thread_run(drain_and_refill, pool));
+        /* A watched pool has no caches. */
+        require(thread_run(drain_and_refill, pool) != NULL || heap_is_watched());
         assert_int_equal(stats_of(pool).available, POOL_OBJECTS);
     }
     hsl_pool_destroy(pool);

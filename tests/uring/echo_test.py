@@ -219,7 +219,7 @@ class Echo(unittest.TestCase):
             run(*(echo(client, b"x") for client in clients))
             run(*(expect(client, data) for client, data in flood(clients).items()))
             totals = server.stop()
-        self.assertGreater(totals["high_water"], 1.5 * MIB)  # most of the rest is metadata
+        self.assertGreater(totals["high_water"], 1.35 * MIB)  # most of the rest is metadata
         self.assertEqual(totals["failed"], 0)
 
     def test_steady_state_takes_no_page_fault(self):

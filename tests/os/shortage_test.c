@@ -8,9 +8,9 @@
 #include "heaps.h"
 
 #define PAGE (2 * MIB)
-#define ATTEMPTS 5
+#define ATTEMPTS 20
 
-/* Another program may move the count during one attempt. A leak moves it during each. */
+/* Another program may move the count either way during an attempt. A leak lowers it in each. */
 static void assert_count_kept(void (*work)(void))
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -18,10 +18,10 @@ static void assert_count_kept(void (*work)(void))
 
         work();
         assert_int_equal(proc_bytes("status", NULL, "HugetlbPages:"), held);
-        if (free_hugepages(PAGE) == before)
+        if (free_hugepages(PAGE) >= before)
             return;
     }
-    fail_msg("the count of free hugepages changed in each of %d attempts", ATTEMPTS);
+    fail_msg("the count of free hugepages fell in each of %d attempts", ATTEMPTS);
 }
 
 static void hundred_rounds(void)

@@ -37,7 +37,7 @@ cmocka_dep = dependency('cmocka', required: tests_option)
 seccomp_dep = dependency('libseccomp', version: '>=2.5', required: tests_option)
 
 subdir('src')
-if uring_dep.found() and not get_option('programs').disabled()
+if uring_dep.found() and not programs_option.disabled()
     subdir('apps/echo')
 endif
 if jansson_dep.found() and dpdk_dep.found()

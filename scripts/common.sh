@@ -107,6 +107,13 @@ configure() {
     quietly meson setup "${again[@]}" "-Dwerror=${WERROR:-false}" "$@" "$directory" "$root"
 }
 
+# The core alone, in $build-clang.
+configure_clang() {
+    install_packages build test clang
+    CC=clang CXX=clang++ configure "$build-clang" -Ddebug=false -Dtests=enabled \
+        -Ddpdk=disabled -During=disabled -Dprograms=disabled
+}
+
 give_back_hugepages() {
     local pipe=${keeper[1]:-}
     [[ -n $pipe ]] || return 0

@@ -85,9 +85,9 @@ if cc.get_id() == 'clang' and plain_build
         'size': ['address,undefined',
                  ['fuzz_size.c', '../../src/base/error.c', '../../src/base/parse.c']],
     }
-        fuzz_args = ['-fsanitize=fuzzer,' + target[0], '-fno-sanitize-recover=all', '-UNDEBUG']
+        fuzz_args = ['-fsanitize=fuzzer,' + target[0], '-fno-sanitize-recover=all', '-UNDEBUG', '-g']
         executable('fuzz_' + name, target[1], c_args: fuzz_args, link_args: fuzz_args,
-                   include_directories: private_include,
+                   dependencies: internal_dep,
                    override_options: ['optimization=1'], build_by_default: false)
     endforeach
 endif

@@ -77,17 +77,20 @@ foreach build, stress : stress_builds
     endforeach
 endforeach
 
-# For scripts/test-fuzz. The model goes without AddressSanitizer, to keep the fast paths.
+# For scripts/test-fuzz. The model goes without AddressSanitizer, to keep the fast paths. Its input
+# is never compared with anything, and tracing the heap's comparisons would take most of its time.
 if cc.get_id() == 'clang' and plain_build
+    with_asan = ['-fsanitize=address']
     foreach name, target : {
-        'model': ['undefined', [model_sources, proof_sources, engine_sources]],
-        'packet': ['address,undefined', ['fuzz_packet.c', '../../apps/flows/packet.c']],
-        'size': ['address,undefined',
-                 ['fuzz_size.c', '../../src/base/error.c', '../../src/base/parse.c']],
+        'model': [['-fno-sanitize-coverage=trace-cmp'],
+                  [model_sources, proof_sources, engine_sources]],
+        'packet': [with_asan, ['fuzz_packet.c', '../../apps/flows/packet.c']],
+        'size': [with_asan, ['fuzz_size.c', '../../src/base/parse.c']],
     }
-        fuzz_args = ['-fsanitize=fuzzer,' + target[0], '-fno-sanitize-recover=all', '-UNDEBUG', '-g']
+        fuzz_args = ['-fsanitize=fuzzer,undefined', '-fno-sanitize-recover=all', '-UNDEBUG', '-g']
+        fuzz_args += target[0]
         executable('fuzz_' + name, target[1], c_args: fuzz_args, link_args: fuzz_args,
-                   dependencies: internal_dep,
-                   override_options: ['optimization=1'], build_by_default: false)
+                   dependencies: internal_dep, override_options: ['optimization=1'],
+                   build_by_default: false)
     endforeach
 endif

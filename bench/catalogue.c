@@ -8,8 +8,8 @@
 
 /* clang-format off */
 #define LOOP(name_, loop_, suites_, live_, min_, max_, order_) \
-    {.name = name_, .loop = loop_, .suites = suites_, .live = live_, .min_size = min_, \
-     .max_size = max_, .order = order_}
+    {.name = (name_), .loop = (loop_), .suites = (suites_), .live = (live_), .min_size = (min_), \
+     .max_size = (max_), .order = (order_)}
 #define ORDERED(name, order) \
     LOOP(name "-16",   LOOP_ORDERED, SUITE_ORDER, 1024, 16,   16,   order), \
     LOOP(name "-64",   LOOP_ORDERED, SUITE_ORDER, 1024, 64,   64,   order), \
@@ -20,8 +20,8 @@
     {.name = name_, .loop = LOOP_APPLICATION, .suites = SUITE_OTHER, .application = application_, \
      .unit = unit_, .allocators = allocators_, __VA_ARGS__}
 #define URING(name, application, unit, size) \
-    APPLICATION(name, application, unit, "@(hugeslab|glibc)", .live = BURST, .min_size = size, \
-                .max_size = size, .repeats = 30)
+    APPLICATION(name, application, unit, "@(hugeslab|glibc)", .live = BURST, .min_size = (size), \
+                .max_size = (size), .repeats = 30)
 #define MALLOCS "glibc|mimalloc|jemalloc|tcmalloc"
 
 const struct workload workloads[] = {

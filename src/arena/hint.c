@@ -46,11 +46,11 @@ void hsl_hint_set(const struct hints *hints, unsigned set, size_t index)
     }
 }
 
-/* Above the leaves, the truth is that the word below has a bit set. */
+/* Above the leaves `truth` is NULL: there it is that the word below has a bit set. */
 static void clear_from(const struct hints *hints, unsigned level, unsigned set, size_t index,
                        hint_truth *truth, const void *context)
 {
-    for (; level <= hints->top; level++, index /= 32) {
+    for (; level <= hints->top; level++, index /= 32, truth = NULL) {
         _Atomic uint64_t *word = word_of(hints, level, set, index);
         uint64_t bit = (uint64_t)1 << index % 32;
         uint64_t seen = atomic_load(word);
@@ -61,8 +61,9 @@ static void clear_from(const struct hints *hints, unsigned level, unsigned set, 
             if (!(seen & DOUBT) && !atomic_compare_exchange_weak(word, &seen, seen | DOUBT))
                 continue;
             seen |= DOUBT;
-            if (level == 0 ? truth(context, set, index)
-                           : (uint32_t)atomic_load(word_of(hints, level - 1, set, index * 32)) != 0)
+            if (truth != NULL
+                    ? truth(context, set, index)
+                    : (uint32_t)atomic_load(word_of(hints, level - 1, set, index * 32)) != 0)
                 return;
             if (atomic_compare_exchange_weak(word, &seen, (seen & ~bit) + VERSION))
                 break;

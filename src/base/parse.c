@@ -65,7 +65,7 @@ int hsl_size_parse(const char *text, size_t *bytes, struct hsl_error *error)
 
 int hsl_pages_parse(const char *text, enum hsl_pages *pages, struct hsl_error *error)
 {
-    size_t wanted, size;
+    size_t wanted = 0, size = 0;
     bool is_size = hsl_size_parse(text, &wanted, NULL) == 0;
 
     for (size_t kind = 0; kind < COUNT_OF(page_names); kind++) {

@@ -49,10 +49,10 @@ void hsl_tools_vacate(void *address, size_t bytes)
 
 UNWATCHED const void *hsl_tools_find_write(const void *address, size_t bytes)
 {
-    const unsigned char *byte = address, *end = byte + bytes;
-
     if (!HSL_CHECKED)
         return NULL;
+    const unsigned char *byte = address, *end = byte + bytes;
+
     hsl_tools_look_away();
     while (byte < end) {
         if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 &&

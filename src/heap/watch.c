@@ -28,7 +28,8 @@ void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size)
 {
     struct object object;
 
-    object_locate(heap->shared, pointer, &object);
+    if (object_locate(heap->shared, pointer, &object) == HSL_MISUSE_FOREIGN_POINTER)
+        __builtin_unreachable(); /* the heap has just allocated it */
     if (hsl_tools_find_write(pointer, object.room) != NULL) {
         hsl_misuse_report(heap, HSL_MISUSE_WRITE_AFTER_FREE, pointer,
                           object.room - WATCH_GUARD_BYTES);

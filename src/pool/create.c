@@ -6,6 +6,7 @@
 #include "pool/registry.h"
 #include "pool/watch.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two are equal today */
 _Static_assert(HSL_POOL_MAX_COUNT <= DEPOT_MAX_OBJECTS, "a depot cannot hold the largest pool");
 
 static size_t stride_of(const struct hsl_pool_config *config)

@@ -22,7 +22,7 @@ EXPERIMENTAL_ETHERTYPE = 0x88B5
 
 class Testpmd(Case):
     def launch(self, devices, mbufs, *options):
-        self.need_programs("dpdk-testpmd", "dpdk-telemetry.py")
+        self.need_programs("dpdk-testpmd")
         self.testpmd = self.start(
             "stdbuf", "-oL", "dpdk-testpmd", *EAL, *DRIVER, *(f"--vdev={d}" for d in devices), "--",
             "-i", "--no-flush-rx", "--no-mlockall", f"--total-num-mbufs={mbufs}", *options,
@@ -39,9 +39,9 @@ class Testpmd(Case):
         return text
 
     def forwarded(self, port):
-        stats = self.telemetry("stock", f"/ethdev/stats,{port}")[0]
-        self.assertEqual(stats["rx_nombuf"] + stats["oerrors"], 0)
-        return stats["opackets"]
+        stats = dict(re.findall(r"([RT]X-\w+): +(\d+)", self.tell(f"show port stats {port}")))
+        self.assertEqual((stats["RX-nombuf"], stats["TX-errors"]), ("0", "0"))
+        return int(stats["TX-packets"])
 
     def free_mbufs_at_the_end(self):
         dump = self.tell("stop", "dump_mempool")

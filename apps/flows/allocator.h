@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What the program needs of an allocator. Each header in allocators/ defines one `allocator`, and
- * inline object_alloc() and object_free() for meter.c, which is compiled once for each. With
- * `whole_lines` the object should start a cache line, unless that is slower with this allocator.
+ * inline object_alloc() and object_free() for meter.c, which is compiled once for each.
  */
 #ifndef FLOWS_ALLOCATOR_H
 #define FLOWS_ALLOCATOR_H

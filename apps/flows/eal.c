@@ -14,8 +14,8 @@
 #include <rte_log.h>
 
 #include "meter.h"
+#include "os/supply.h"
 
-#define MIB ((size_t)1 << 20)
 /* Rings, mbufs, and what aligning each large zone wastes. */
 #define SPARE_BYTES (32 * MIB)
 #define MAX_OWN_ARGUMENTS 16
@@ -79,10 +79,14 @@ static int choose_arguments(const struct options *options, const char **argument
     static char lcores[16 * RTE_MAX_LCORE];
     static char memory[32];
     size_t bytes = options->table_slots * sizeof(struct slot) + options->heap + SPARE_BYTES;
+    struct hsl_error error;
     int count = 1;
 
     chose_hugepages =
         !options->no_huge && (hugepages_are_free(bytes, 21) || hugepages_are_free(bytes, 30));
+    /* Ordinary pages are promised freely, and touching too many wakes the OOM killer. */
+    if (!chose_hugepages && hsl_os_check_memory(HSL_NODE_ANY, bytes, &error) != 0)
+        errx(EXIT_FAILURE, "--heap or --flows is too large: %s", error.message);
     place_lcores(RTE_MAX(options->lcores, 1U), lcores);
     arguments[count++] = lcores;
     arguments[count++] = "--no-pci";

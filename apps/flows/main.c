@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* hugeslab-flows: a DPDK flow meter. The part to copy is meter.c with allocators/hugeslab.h. */
 #include <err.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
@@ -12,9 +15,26 @@
 
 atomic_bool stopping;
 
-static void request_stop(int signal __rte_unused)
+/* Another signal ends a run whose output is stuck. Not at once, as timeout(1) sends two. */
+static void request_stop(int number)
 {
+    static _Atomic time_t first;
+
     stopping = true;
+    if (first == 0) {
+        first = time(NULL);
+    } else if (time(NULL) > first + 1) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+/* Otherwise one of EAL's files would get the number. Using these fails, as it should. */
+static void fill_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/", O_PATH) < 0)
+            err(EXIT_FAILURE, "/");
 }
 
 static void handle_signals(void)
@@ -46,6 +66,7 @@ int main(int argc, char **argv)
     const struct allocator *allocator = options.engine->allocator;
     struct hsl_error error;
 
+    fill_closed_streams();
     handle_signals();
     eal_start(&options);
 

@@ -18,6 +18,9 @@ hugeslab_flows = executable(
     'capture.c', 'csv.c', 'eal.c', 'generator.c', 'main.c', 'options.c', 'ports.c', 'run.c',
     'summary.c', 'timing.c',
     link_with: engines,
+    objects: hugeslab_lib.extract_objects('base/error.c', 'os/cgroup.c', 'os/supply.c', 'os/text.c'),
+    include_directories: private_include,
+    c_args: '-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [flows_parser_dep, hugeslab_dpdk_dep, pcap_dep, jansson_dep, numa_dep,
                    threads_dep],
     install: true, install_rpath: program_rpath)

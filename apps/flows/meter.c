@@ -80,6 +80,16 @@ static inline bool is_idle(const struct meter *meter, const struct slot *slot, u
     return (now - slot->last_seen) * (slot->flow != NULL) > meter->timeout;
 }
 
+/* A refusal is an allocator's slowest answer, so a full heap is asked once in each burst. */
+static inline void *allocate(struct meter *meter, size_t size)
+{
+    void *object = likely(!meter->full) ? object_alloc(meter->handle, size) : NULL;
+
+    if (unlikely(object == NULL))
+        meter->full = true;
+    return object;
+}
+
 /* The packet's flow, new if need be; NULL if there is no room for it. */
 static inline struct flow *flow_of(struct meter *meter, const struct flow_key *key, uint32_t hash,
                                    uint32_t now)
@@ -93,8 +103,7 @@ static inline struct flow *flow_of(struct meter *meter, const struct flow_key *k
         slot = table_find(table, key, hash);
     }
     if (slot->flow == NULL) {
-        struct flow *flow =
-            table_is_full(table) ? NULL : object_alloc(meter->handle, sizeof(*flow), true);
+        struct flow *flow = table_is_full(table) ? NULL : allocate(meter, sizeof(*flow));
 
         if (flow == NULL)
             return NULL;
@@ -123,7 +132,7 @@ static inline void count_packet(struct meter *meter, const struct frame *frame,
         return;
     }
     retire_segment(meter, flow);
-    flow->segment = object_alloc(meter->handle, size, false);
+    flow->segment = allocate(meter, size);
     flow->segment_size = size;
     if (likely(flow->segment != NULL))
         memcpy(flow->segment, packet->segment, size);
@@ -162,6 +171,7 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     struct flow *idle[BURST];
     unsigned count = 0;
 
+    meter->full = false;
     for (const struct frame *frame = burst->frames; frame < burst->frames + burst->count; frame++) {
         enum verdict verdict = packet_parse(burst->link, frame, &packets[count]);
 

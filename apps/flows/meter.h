@@ -38,6 +38,7 @@ struct meter {
     struct table table;
     size_t sweep; /* the next slot to check for an idle flow */
     uint32_t timeout;
+    bool full; /* an allocation has failed in this burst */
     uint64_t other;
     uint64_t malformed;
     uint64_t dropped;          /* packets of new flows that found no room */

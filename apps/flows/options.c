@@ -36,7 +36,7 @@ static const char usage[] =
     "  --json            print the summary as JSON\n"
     "  --no-huge         use ordinary pages even if hugepages are free\n"
     "  --telemetry       answer dpdk-telemetry.py -f hugeslab-flows\n"
-    "  --help\n";
+    "  --help, --version\n";
 
 /* "2.5", "1e6", "100k" or "1M", where k is 1000. */
 static double parse_number(const char *name, const char *text, double low, double high)
@@ -110,13 +110,21 @@ static const struct engine *parse_allocator(const char *name)
 static void parse_own(struct options *options, int argc, char **argv)
 {
     static const struct option known[] = {
-        {"pcap", required_argument, NULL, 'r'},    {"csv", required_argument, NULL, 'w'},
-        {"timeout", required_argument, NULL, 't'}, {"allocator", required_argument, NULL, 'a'},
-        {"heap", required_argument, NULL, 'm'},    {"lcores", required_argument, NULL, 'l'},
-        {"flows", required_argument, NULL, 'f'},   {"packets", required_argument, NULL, 'p'},
-        {"loops", required_argument, NULL, 'n'},   {"json", no_argument, NULL, 'j'},
-        {"no-huge", no_argument, NULL, 'N'},       {"telemetry", no_argument, NULL, 'T'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"pcap", required_argument, NULL, 'r'},
+        {"csv", required_argument, NULL, 'w'},
+        {"timeout", required_argument, NULL, 't'},
+        {"allocator", required_argument, NULL, 'a'},
+        {"heap", required_argument, NULL, 'm'},
+        {"lcores", required_argument, NULL, 'l'},
+        {"flows", required_argument, NULL, 'f'},
+        {"packets", required_argument, NULL, 'p'},
+        {"loops", required_argument, NULL, 'n'},
+        {"json", no_argument, NULL, 'j'},
+        {"no-huge", no_argument, NULL, 'N'},
+        {"telemetry", no_argument, NULL, 'T'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
     };
 
     for (int option, at = 1; (option = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
@@ -160,6 +168,9 @@ static void parse_own(struct options *options, int argc, char **argv)
             break;
         case 'h':
             fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        case 'V':
+            puts("hugeslab-flows " HUGESLAB_VERSION);
             exit(EXIT_SUCCESS);
         case ':':
             errx(USAGE_ERROR, "%s needs a value; see --help", argv[at]);

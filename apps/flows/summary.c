@@ -9,6 +9,7 @@
 
 #include <rte_lcore.h>
 
+#include "os/text.h"
 #include "timing.h"
 
 void summary_locate(struct measures *measures, void *object)
@@ -91,7 +92,6 @@ static json_t *gather(const struct options *options, const struct source *source
 static void print_text(FILE *out, const json_t *summary)
 {
     long long page_size = get(summary, "page_size");
-    int unit = page_size >= 1 << 30 ? 3 : page_size >= 1 << 20 ? 2 : 1;
 
     fprintf(out, "allocator      %s, on %lld lcore%s\n",
             json_string_value(json_object_get(summary, "allocator")), get(summary, "lcores"),
@@ -106,16 +106,16 @@ static void print_text(FILE *out, const json_t *summary)
     fprintf(out, "segments       %lld inspected, %lld dropped, digest %s\n",
             get(summary, "segments"), get(summary, "dropped_segments"),
             json_string_value(json_object_get(summary, "digest")));
-    fprintf(out, "rate           %.2f Mpps over %.3f s\n",
+    fprintf(out, "rate           %.2f Mpps over %.4f s\n",
             json_real_value(json_object_get(summary, "mpps")),
             json_real_value(json_object_get(summary, "seconds")));
     fprintf(out, "burst latency  p50 %lld ns, p99 %lld ns, p99.9 %lld ns, max %lld ns\n",
             get(summary, "burst_p50_ns"), get(summary, "burst_p99_ns"),
             get(summary, "burst_p999_ns"), get(summary, "burst_max_ns"));
     fprintf(out, "page faults    %lld on the data path\n", get(summary, "page_faults"));
-    fprintf(out, "peak memory    %.1f MiB", (double)get(summary, "peak_memory") / (1 << 20));
+    fprintf(out, "peak memory    %s", SIZE_TEXT(get(summary, "peak_memory")));
     if (page_size != 0)
-        fprintf(out, ", in %lld %ciB pages", page_size >> 10 * unit, " KMG"[unit]);
+        fprintf(out, ", in %s pages", SIZE_TEXT(page_size));
     if (get(summary, "node") >= 0)
         fprintf(out, " on node %lld", get(summary, "node"));
 }

@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import captures
 import tap
 from captures import ETHERNET, Flow, framed, pcap, pcapng, summed, totals, traffic
-from programs import TWO_LCORES, Case
+from programs import PATIENCE, TWO_LCORES, Case
 
 FLOWS, REAL_CAPTURES = (Path(argument).resolve() for argument in sys.argv[1:])
 ALLOCATORS = ["hugeslab", "mempool", "rte_malloc", "libc"]
@@ -224,6 +225,16 @@ class Running(FlowsCase):
             self.assertTrue(summary["interrupted"])
             self.assertEqual(sum(sums[k] for k in sums if k[1] == "packets"), summary["packets"])
 
+    def test_another_ctrl_c_ends_a_run_whose_output_is_stuck(self):
+        process = self.start(FLOWS, "--flows=1k", "--packets=1e12", SMALL, "--csv=-")
+        call = Path(f"/proc/{process.pid}/wchan")
+        self.wait_until(lambda: "pipe" in call.read_text(), process)
+        for _ in range(PATIENCE * 10):
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+        self.assertEqual(process.returncode, -signal.SIGINT)
+
     def test_ctrl_c_ends_a_read_from_a_quiet_pipe(self):
         reader, writer = os.pipe()
         process = self.start(FLOWS, "--pcap=-", "--csv=-", SMALL, stdin=reader)
@@ -306,6 +317,19 @@ class Mistakes(FlowsCase):
 
         each(check, causes)
         self.assertEqual(capture.read_bytes(), pcap(FRAMES))
+
+    def test_a_closed_standard_stream(self):
+        for option, closing in ("--pcap=-", "<&-"), ("--csv=-", ">&-"):
+            process = self.start("sh", "-c", f'exec "$@" {closing}', "-", FLOWS, option, SMALL)
+            self.assertRegex(self.finish(process, 1)[1], "standard .*put: .*Bad file descriptor")
+
+    def test_a_heap_larger_than_memory_is_refused(self):
+        if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") > 256 << 30:
+            self.skipTest("this host has room for the largest heap")
+        # Should the refusal fail, the kernel kills this process and no other.
+        victim = "sh", "-c", 'echo 1000 >/proc/self/oom_score_adj; exec "$@"', "-"
+        process = self.start(*victim, FLOWS, "--heap=256G", "--no-huge")
+        self.assertIn("--heap or --flows is too large", self.finish(process, 1)[1])
 
     def test_a_bad_option_is_named(self):
         for option in [

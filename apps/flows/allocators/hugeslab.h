@@ -6,10 +6,9 @@
 
 static struct hsl_dpdk *dpdk;
 
-static inline void *object_alloc(void *lcore, size_t size, bool whole_lines)
+static inline void *object_alloc(void *lcore, size_t size)
 {
-    return whole_lines ? hsl_alloc_aligned(lcore, size, RTE_CACHE_LINE_SIZE)
-                       : hsl_alloc(lcore, size);
+    return hsl_alloc(lcore, size);
 }
 
 static inline void object_free(void *lcore, void *object, size_t size __rte_unused)

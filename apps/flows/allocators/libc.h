@@ -5,8 +5,7 @@
 
 #include "allocator.h"
 
-static inline void *object_alloc(void *handle __rte_unused, size_t size,
-                                 bool whole_lines __rte_unused)
+static inline void *object_alloc(void *handle __rte_unused, size_t size)
 {
     return malloc(size);
 }

@@ -25,8 +25,7 @@ static inline struct rte_mempool *pool_for(size_t size)
     return pools[(size > SMALLEST) + (size > 2 * SMALLEST)];
 }
 
-static inline void *object_alloc(void *handle __rte_unused, size_t size,
-                                 bool whole_lines __rte_unused)
+static inline void *object_alloc(void *handle __rte_unused, size_t size)
 {
     void *object;
 

@@ -4,15 +4,28 @@ proof_sources = files('rig.c')
 stress_sources = files('stress.c', 'traffic.c')
 model_sources = files('model.c', 'model_pools.c', 'shadow.c')
 
-test('model', executable('model', 'seeded.c', model_sources, proof_sources,
-                         dependencies: internal_dep, override_options: ['optimization=1']),
-     args: [plain_build ? '40' : '4'], suite: 'proofs', timeout: 120)
+model = executable('model', 'seeded.c', model_sources, proof_sources, dependencies: internal_dep,
+                   override_options: ['optimization=1'])
+test('model', model, args: [plain_build ? '40' : '4'], suite: 'proofs', timeout: 120)
 
 # Each entry: the program, and the operations that a quick run has time for.
 stress_builds = {
     'release': [executable('stress', stress_sources, proof_sources,
                            dependencies: [internal_dep, threads_dep]), plain_build ? '4M' : '200k'],
 }
+
+# Correct use must draw no report from the checked engine. It fills all of a heap, so a small one.
+if plain_build
+    test('model-checked',
+         executable('model_checked', objects: model.extract_all_objects(recursive: false),
+                    dependencies: checked_engine_dep),
+         args: ['4'], suite: 'proofs', timeout: 120)
+    test('stress-checked',
+         executable('stress_checked',
+                    objects: stress_builds['release'][0].extract_all_objects(recursive: false),
+                    dependencies: [checked_engine_dep, threads_dep]),
+         args: ['full', '8', '400k'], suite: 'proofs', timeout: 120)
+endif
 
 if asan_engine_dep.found()
     stress_builds += {

@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-ROW = "{:<12}{:>8}{:>11}{:>11}{:>13}{:>10}{:>9}  {}"
+ROW = "{:<12}{:>6}{:>8}{:>11}{:>11}{:>13}{:>10}{:>9}  {}"
 PAGES = {1 << 30: "1 GiB", 2 << 20: "2 MiB"}
 
 
@@ -13,6 +13,7 @@ def row(run: dict[str, Any]) -> str:
     size = run["page_size"]
     return ROW.format(
         run["allocator"],
+        run["lcores"],
         f"{run['mpps']:.2f}",
         f"{run['burst_p50_ns'] / 1000:.1f}",
         f"{run['burst_p99_ns'] / 1000:.1f}",
@@ -26,8 +27,8 @@ def row(run: dict[str, Any]) -> str:
 def main() -> None:
     runs = [json.loads(text) for text in sys.argv[2:]]
     print()
-    head = ("allocator", "Mpps", "p50 us", "p99 us", "page faults", "peak MiB", "pages", "")
-    print(ROW.format(*head).rstrip(), *map(row, runs), sep="\n")
+    head = ("allocator", "lcores", "Mpps", "p50 us", "p99 us", "page faults", "peak MiB", "pages")
+    print(ROW.format(*head, "").rstrip(), *map(row, runs), sep="\n")
     print("\nOne run each; the percentiles are of a burst's time. hugeslab-bench repeats its runs.")
 
     finished = [run for run in runs if not run["interrupted"]]

@@ -52,10 +52,10 @@ static void hand_over(struct meter *meter)
 }
 
 /* Every line, without a branch: the exporter reads the ends, and the next copy writes them all. */
-static inline void prefetch_segment(const char *segment, size_t size)
+static inline void prefetch_segment(const void *segment, size_t size)
 {
     for (size_t at = 0; at <= MAX_OBJECT; at += RTE_CACHE_LINE_SIZE)
-        rte_prefetch0(segment + RTE_MIN(at, size - 1));
+        rte_prefetch0((const void *)((uintptr_t)segment + RTE_MIN(at, size - 1)));
 }
 
 static inline void retire_segment(struct meter *meter, const struct flow *flow)
@@ -115,29 +115,36 @@ static inline struct flow *flow_of(struct meter *meter, const struct flow_key *k
     return slot->flow;
 }
 
-static inline void count_packet(struct meter *meter, const struct frame *frame,
-                                const struct packet *packet, uint32_t hash)
+static inline size_t copied_size(const struct packet *packet)
+{
+    return RTE_MIN(packet->segment_size, (uint32_t)MAX_OBJECT);
+}
+
+/* Returns where the segment is to be copied, or NULL. */
+static inline void *count_packet(struct meter *meter, const struct frame *frame,
+                                 const struct packet *packet, uint32_t hash)
 {
     struct flow *flow = flow_of(meter, &packet->key, hash, frame->time);
-    size_t size = RTE_MIN(packet->segment_size, (uint32_t)MAX_OBJECT);
+    size_t size = copied_size(packet);
 
     if (unlikely(flow == NULL)) {
         meter->dropped++;
-        return;
+        return NULL;
     }
     flow->packets++;
     flow->bytes += frame->captured;
     if (unlikely(packet->key.ports_missing)) {
         meter->malformed++;
-        return;
+        return NULL;
     }
     retire_segment(meter, flow);
     flow->segment = allocate(meter, size);
     flow->segment_size = size;
-    if (likely(flow->segment != NULL))
-        memcpy(flow->segment, packet->segment, size);
-    else
-        meter->dropped_segments++;
+    meter->dropped_segments += flow->segment == NULL;
+    /* It comes from the cache of the lcore that freed it. */
+    if (meter->exporters->inbox != NULL)
+        prefetch_segment(flow->segment, size);
+    return flow->segment;
 }
 
 /* Takes up to BURST idle flows out of the next few slots of the table. */
@@ -169,6 +176,7 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     const struct frame *frames[BURST];
     uint32_t hashes[BURST];
     struct flow *idle[BURST];
+    void *copies[BURST];
     unsigned count = 0;
 
     meter->full = false;
@@ -193,7 +201,10 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     for (unsigned i = 0; i < idle_count; i++)
         retire_flow(meter, idle[i]);
     for (unsigned i = 0; i < count; i++)
-        count_packet(meter, frames[i], &packets[i], hashes[i]);
+        copies[i] = count_packet(meter, frames[i], &packets[i], hashes[i]);
+    for (unsigned i = 0; i < count; i++)
+        if (likely(copies[i] != NULL))
+            memcpy(copies[i], packets[i].segment, copied_size(&packets[i]));
     hand_over(meter);
 }
 

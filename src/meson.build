@@ -16,6 +16,7 @@ engine_sources = depot_sources + files(
     'lcore/misuse.c',
     'lcore/outbound.c',
     'lcore/ring.c',
+    'lcore/stacks.c',
     'lcore/supply.c',
     'pool/create.c',
     'pool/inspect.c',

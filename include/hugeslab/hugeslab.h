@@ -173,7 +173,8 @@ HSL_INLINE HSL_NODISCARD void *hsl_alloc(struct hsl_lcore *lcore, size_t size);
 HSL_API HSL_NODISCARD void *hsl_zalloc(struct hsl_lcore *lcore, size_t size);
 
 /* NULL also if `align` is not a power of two up to HSL_MAX_ALIGN. */
-HSL_API HSL_NODISCARD void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size, size_t align);
+HSL_INLINE HSL_NODISCARD void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size,
+                                                 size_t align);
 
 /* `lcore` is the caller's, whoever allocated. Needs no memory and cannot fail. NULL is fine. */
 HSL_INLINE void hsl_free(struct hsl_lcore *lcore, void *object);

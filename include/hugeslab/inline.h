@@ -18,6 +18,7 @@ extern "C" {
 
 #define HSL_TAG_BYTES 4
 #define HSL_TAGGED_MAX 32796 /* the largest tagged object: 32 KiB and its class's slack */
+#define HSL_UNTAGGED_MAX 262144
 #define HSL_TAGGED_CLASSES 53
 #define HSL_CLASSES 102
 #define HSL_QUEUE_SLOTS 32
@@ -34,16 +35,17 @@ typedef uint32_t __attribute__((may_alias)) hsl_tag;
 
 /* The hot part of an lcore. Only its thread writes it; statistics read what HSL_PUBLISH stores. */
 struct hsl_lcore {
-    uint32_t key;     /* random for each heap and node */
-    uint32_t tag_bit; /* 16, which only tagged pointers have set; 0 sends all frees the slow way */
-    size_t id;
-    /* Freed objects wait here, from queue_room up, to be filed into the stacks together. */
-    size_t queue_room;
-    void *queue[HSL_QUEUE_SLOTS];
-    uint32_t queue_class[HSL_QUEUE_SLOTS];
     /* One past the newest object of each class's stack. Below the oldest lies NULL. The extra stack
      * is always empty. */
     void **top[HSL_CLASSES + 1];
+    uint32_t key;     /* random for each heap and node */
+    uint32_t tag_bit; /* 16, which only tagged pointers have set; 0 sends all frees the slow way */
+    size_t id;
+    /* Freed objects wait here to be filed into the stacks together. The next goes this far from
+     * the end of the arrays, so the queue is full at 0. */
+    ptrdiff_t queue_next;
+    void *queue[HSL_QUEUE_SLOTS];
+    uint8_t queue_class[HSL_QUEUE_SLOTS];
     uint32_t tag[HSL_TAGGED_CLASSES];
     uint8_t class_of[(HSL_TAGGED_MAX + HSL_TAG_BYTES) / 32];
 };
@@ -56,7 +58,7 @@ struct hsl_lcore {
     (__atomic_signal_fence(__ATOMIC_RELEASE), __atomic_store_n(&(place), value, __ATOMIC_RELAXED), \
      __atomic_signal_fence(__ATOMIC_RELEASE))
 
-HSL_API void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *lcore, size_t size);
+HSL_API void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *lcore, size_t size, size_t align);
 HSL_API void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *lcore, void *object);
 HSL_API void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *lcore);
 HSL_API struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *config, size_t size,
@@ -81,15 +83,40 @@ HSL_PRIVATE size_t hsl_tagged_class(const struct hsl_lcore *lcore, size_t size)
     return lcore->class_of[(size + HSL_TAG_BYTES - 1) / 32];
 }
 
-/* The newest object of a stack, or NULL. */
-HSL_PRIVATE void *hsl_stack_pop(void ***top)
+/* From the offset of an object's last byte: 0 for 1025 to 1280 B, and four more per doubling. */
+HSL_PRIVATE unsigned hsl_quarter_steps(size_t last)
 {
-    void **newest = *top - 1;
-    void *object = *newest;
+    unsigned log = 63 ^ (unsigned)__builtin_clzll(last);
+
+    return (log - 11) * 4 + (unsigned)(last >> (log - 2));
+}
+
+/* last < HSL_UNTAGGED_MAX */
+HSL_PRIVATE size_t hsl_untagged_class(size_t last)
+{
+    return HSL_TAGGED_CLASSES +
+           (HSL_LIKELY(last < 1024) ? last / 64 + (last >= 32) : 17 + hsl_quarter_steps(last));
+}
+
+/* Unless told of the CPU, x86 compilers emit a prefetch for reading. */
+HSL_PRIVATE void hsl_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+/* The newest object of the stack whose top is tops[index], or NULL. */
+HSL_PRIVATE void *hsl_stack_pop(void ***tops, size_t index)
+{
+    void **top = tops[index];
+    void *object = top[-1];
 
     if (HSL_LIKELY(object != NULL)) {
-        HSL_PUBLISH(*top, newest);
-        __builtin_prefetch(newest[-3], 1);
+        hsl_prefetch_to_write(top[-4]);
+        HSL_PUBLISH(tops[index], top - 1);
     }
     return object;
 }
@@ -100,11 +127,41 @@ HSL_PRIVATE void *hsl_alloc_cached(struct hsl_lcore *lcore, size_t size)
     if (HSL_UNLIKELY(size > HSL_TAGGED_MAX))
         return NULL;
     size_t size_class = hsl_tagged_class(lcore, size);
-    void *object = hsl_stack_pop(&lcore->top[size_class]);
+    void *object = hsl_stack_pop(lcore->top, size_class);
 
     if (HSL_LIKELY(object != NULL))
         *hsl_tag_of(object) = lcore->tag[size_class];
     return object;
+}
+
+/* hsl_alloc_aligned() from the cache alone. */
+HSL_PRIVATE void *hsl_alloc_aligned_cached(struct hsl_lcore *lcore, size_t size, size_t align)
+{
+    size_t mask = align - 1, last = (size - 1) | mask;
+
+    if (HSL_UNLIKELY((align & mask) != 0 || mask > UINT16_MAX))
+        return NULL;
+    if (align <= 16)
+        return hsl_alloc_cached(lcore, size);
+    if (HSL_UNLIKELY(last >= HSL_UNTAGGED_MAX || lcore->tag_bit == 0))
+        return NULL;
+    void *object = hsl_stack_pop(lcore->top, hsl_untagged_class(last));
+
+    /* Its first word has marked it as free. */
+    return HSL_LIKELY(object != NULL) ? __builtin_memset(object, 0, sizeof(uint64_t)) : NULL;
+}
+
+/* `object` is of the lcore's node, and has been marked free. */
+HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t size_class)
+{
+    ptrdiff_t next = lcore->queue_next;
+
+    *(void **)((uintptr_t)(lcore->queue + HSL_QUEUE_SLOTS) + next * sizeof(object)) = object;
+    __atomic_store_n(&(lcore->queue_class + HSL_QUEUE_SLOTS)[next], (uint8_t)size_class,
+                     __ATOMIC_RELAXED);
+    HSL_PUBLISH(lcore->queue_next, ++next);
+    if (HSL_UNLIKELY(next == 0))
+        HSL_FOR_LAYOUT(hsl_queue_file)(lcore);
 }
 
 /* hsl_free() of a live tagged object of this node; for anything else does nothing and says so. */
@@ -116,22 +173,21 @@ HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
 
     if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES))
         return false;
-    size_t slot = lcore->queue_room - 1;
-
     *hsl_tag_of(object) = 0;
-    lcore->queue[slot] = object;
-    __atomic_store_n(&lcore->queue_class[slot], size_class, __ATOMIC_RELAXED);
-    HSL_PUBLISH(lcore->queue_room, slot);
-    if (HSL_UNLIKELY(slot == 0))
-        HSL_FOR_LAYOUT(hsl_queue_file)(lcore);
+    hsl_queue_add(lcore, object, size_class);
     return true;
 }
 
 HSL_INLINE void *hsl_alloc(struct hsl_lcore *lcore, size_t size)
 {
-    void *object = hsl_alloc_cached(lcore, size);
+    return hsl_alloc_aligned(lcore, size, 16);
+}
 
-    return HSL_LIKELY(object != NULL) ? object : HSL_FOR_LAYOUT(hsl_alloc_slow)(lcore, size);
+HSL_INLINE void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size, size_t align)
+{
+    void *object = hsl_alloc_aligned_cached(lcore, size, align);
+
+    return HSL_LIKELY(object != NULL) ? object : HSL_FOR_LAYOUT(hsl_alloc_slow)(lcore, size, align);
 }
 
 HSL_INLINE void hsl_free(struct hsl_lcore *lcore, void *object)

@@ -178,7 +178,7 @@ HSL_PRIVATE void hsl_pool_cache_add(struct hsl_pool_cache *cache, void *const *o
 HSL_INLINE void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool)
 {
     struct hsl_pool_cache *cache = pool->caches[lcore->id];
-    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top) : NULL;
+    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top, 0) : NULL;
     void *fetched;
 
     if (HSL_LIKELY(object != NULL))

@@ -175,8 +175,10 @@ static size_t claim_long(struct region *region, size_t slabs, size_t align)
         size_t length = free_from(region, start, slabs);
 
         if (length < slabs) {
-            refile(region, superslab, SUPERSLAB_SLABS,
-                   longest_run(atomic_load(&region->free_slabs[superslab])));
+            uint32_t mask = atomic_load(&region->free_slabs[superslab]);
+
+            if (mask != WHOLE)
+                refile(region, superslab, SUPERSLAB_SLABS, longest_run(mask));
             superslab = max_size(superslab, (start + length) / SUPERSLAB_SLABS) + 1;
         } else if (claim_range(region, start, start + slabs)) {
             return start;

@@ -55,7 +55,8 @@ static __attribute__((noinline)) void *resize_elsewhere(struct hsl_dpdk *dpdk, v
     return result != NULL ? result : fail_with(ENOMEM);
 }
 
-static inline void *allocate(struct hsl_dpdk *dpdk, size_t size, size_t align, int socket)
+static __attribute__((noinline)) void *allocate_slow(struct hsl_dpdk *dpdk, size_t size,
+                                                     size_t align, int socket)
 {
     struct hsl_lcore *lcore = registered_lcore(dpdk);
     void *object = NULL;
@@ -65,14 +66,34 @@ static inline void *allocate(struct hsl_dpdk *dpdk, size_t size, size_t align, i
     return HSL_LIKELY(object != NULL) ? object : resize_elsewhere(dpdk, NULL, size, align, socket);
 }
 
-static inline void release(struct hsl_dpdk *dpdk, void *object)
+HSL_PRIVATE void *allocate(struct hsl_dpdk *dpdk, size_t size, size_t align, int socket)
+{
+    struct hsl_lcore *lcore = hsl_dpdk_lcore_attached(dpdk);
+    void *object = NULL;
+
+    if (HSL_LIKELY(lcore != NULL && socket == SOCKET_ID_ANY))
+        object = hsl_alloc_aligned_cached(lcore, size, align);
+    return HSL_LIKELY(object != NULL) ? object : allocate_slow(dpdk, size, align, socket);
+}
+
+static __attribute__((noinline)) void release_unattached(struct hsl_dpdk *dpdk, void *object)
 {
     struct hsl_lcore *lcore = registered_lcore(dpdk);
+
+    if (lcore != NULL)
+        hsl_free(lcore, object);
+    else
+        hsl_heap_free(dpdk->heap, object);
+}
+
+HSL_PRIVATE void release(struct hsl_dpdk *dpdk, void *object)
+{
+    struct hsl_lcore *lcore = hsl_dpdk_lcore_attached(dpdk);
 
     if (HSL_LIKELY(lcore != NULL))
         hsl_free(lcore, object);
     else
-        hsl_heap_free(dpdk->heap, object);
+        release_unattached(dpdk, object);
 }
 
 /* Raises 0 and smaller powers of two to a cache line, and leaves a bad alignment bad. */

@@ -149,28 +149,10 @@ void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t siz
     return object;
 }
 
-void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size)
+void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t align)
 {
-    return hsl_alloc_aligned(hot, size, TAGGED_ALIGN);
-}
-
-void *hsl_alloc_aligned(struct hsl_lcore *hot, size_t size, size_t align)
-{
-    if (HSL_UNLIKELY(!align_is_valid(align)))
+    if (!align_is_valid(align))
         return NULL;
-    if (align <= TAGGED_ALIGN && size <= HSL_TAGGED_MAX) {
-        void *object = hsl_alloc_cached(hot, size);
-
-        if (object != NULL)
-            return object;
-    } else if (HSL_LIKELY(!lcore_is_diverted(hot))) {
-        object_word *object = hsl_stack_pop(&hot->top[class_for(size, align)]);
-
-        if (HSL_LIKELY(object != NULL)) {
-            *object = 0;
-            return object;
-        }
-    }
     return hsl_object_allocate(lcore_of(hot)->heap, lcore_of(hot), size, align, HSL_NODE_ANY);
 }
 

@@ -159,7 +159,7 @@ static void check_slots(struct check *check, const struct node *node, struct run
     if (use.kind == SLAB_LARGE)
         check_live(check, run_address(run));
     for (size_t slot = 0; slot < span_capacity(PEEK(run_descriptor(run)->state)); slot++) {
-        if (slot_is_free(run, slot)) {
+        if (slot_is_free(run_descriptor(run), slot)) {
             check_free(check, node, use.size_class, span_slot(run, use.size_class, slot));
         } else {
             check_live(check, span_slot(run, use.size_class, slot));

@@ -31,6 +31,16 @@ HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct o
     return NO_MISUSE;
 }
 
+static void keep(struct lcore *lcore, void *pointer, const struct object *object)
+{
+    const struct region *region = object->run.region;
+
+    if (!lcore_is_diverted(&lcore->hot))
+        lcore->window = (struct window){region->base, region->end_slab * SLAB_BYTES, region->uses,
+                                        region->descriptors, lcore->heap->shared->free_mark};
+    cache_put(lcore, object->size_class, pointer);
+}
+
 HSL_PRIVATE void give(const struct shared_heap *shared, struct lcore *lcore, void *pointer,
                       const struct object *object)
 {
@@ -41,12 +51,13 @@ HSL_PRIVATE void give(const struct shared_heap *shared, struct lcore *lcore, voi
     else if (lcore == NULL)
         hsl_supply_give(shared, home, NULL, object->size_class, &(void *){pointer}, 1);
     else if (HSL_LIKELY(lcore->node == home))
-        cache_put(lcore, object->size_class, pointer);
+        keep(lcore, pointer, object);
     else
         hsl_outbound_put(lcore, home, object->size_class, pointer);
 }
 
-void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer)
+__attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore,
+                                               void *pointer)
 {
     struct object object;
 
@@ -63,9 +74,33 @@ void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer)
         hsl_misuse_report(heap, misuse, pointer, object.room);
 }
 
+/* Queues a live, untagged object of up to 32 KiB in the window; for anything else says no. */
+HSL_PRIVATE bool free_untagged(struct lcore *lcore, void *pointer)
+{
+    const struct window *window = &lcore->window;
+    size_t offset = (uintptr_t)pointer - window->base;
+
+    if (HSL_UNLIKELY(offset >= window->bytes))
+        return false;
+    /* Only a span's slabs have a class other than 0, and an untagged span begins with a slot. */
+    struct slab_use use = PEEK(window->uses[offset / SLAB_BYTES]);
+    uint64_t mark = window->free_mark ^ (uintptr_t)pointer;
+
+    if (HSL_UNLIKELY(
+            class_is_tagged(use.size_class) || use.size_class >= FIRST_BIG_CLASS ||
+            slot_check(&window->descriptors[offset / SLAB_BYTES - use.position], use.size_class,
+                       (uint32_t)use.position * SLAB_BYTES + offset % SLAB_BYTES) != NO_MISUSE ||
+            *(object_word *)pointer == mark))
+        return false;
+    *(object_word *)pointer = mark;
+    hsl_queue_add(&lcore->hot, pointer, use.size_class);
+    return true;
+}
+
 void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *hot, void *object)
 {
-    hsl_object_free(lcore_of(hot)->heap, lcore_of(hot), object);
+    if (HSL_UNLIKELY(!free_untagged(lcore_of(hot), object)))
+        hsl_object_free(lcore_of(hot)->heap, lcore_of(hot), object);
 }
 
 void hsl_heap_free(struct hsl_heap *heap, void *object)

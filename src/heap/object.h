@@ -17,6 +17,17 @@ static inline uint64_t free_mark(const struct shared_heap *shared, const void *p
     return shared->free_mark ^ (uintptr_t)pointer;
 }
 
+/* Whether a slot that is not free begins `offset` bytes after the span's first. */
+HSL_PRIVATE int slot_check(const struct descriptor *span, size_t size_class, uint32_t offset)
+{
+    size_t slot = slot_index(size_class, offset);
+
+    if (HSL_UNLIKELY((uint32_t)slot * hsl_classes[size_class].stride != offset ||
+                     slot >= span_capacity(PEEK(span->state))))
+        return HSL_MISUSE_INNER_POINTER;
+    return HSL_UNLIKELY(slot_is_free(span, slot)) ? HSL_MISUSE_DOUBLE_FREE : NO_MISUSE;
+}
+
 /* By the descriptors alone, so any pointer is safe. Cached objects pass for live. */
 HSL_PRIVATE int object_locate(const struct shared_heap *shared, const void *pointer,
                               struct object *object)
@@ -31,15 +42,10 @@ HSL_PRIVATE int object_locate(const struct shared_heap *shared, const void *poin
 
     object->run = (struct run){region, slab - use.position};
     if (HSL_LIKELY(use.kind == SLAB_SPAN)) {
-        uint32_t offset = (uint32_t)((const char *)pointer - span_first(object->run));
-        size_t slot = slot_index(use.size_class, offset);
-
         object->size_class = use.size_class;
         object->room = class_usable(use.size_class);
-        if (HSL_UNLIKELY(slot * hsl_classes[use.size_class].stride != offset ||
-                         slot >= span_capacity(PEEK(run_descriptor(object->run)->state))))
-            return HSL_MISUSE_INNER_POINTER;
-        return HSL_UNLIKELY(slot_is_free(object->run, slot)) ? HSL_MISUSE_DOUBLE_FREE : NO_MISUSE;
+        return slot_check(run_descriptor(object->run), use.size_class,
+                          (uint32_t)((const char *)pointer - span_first(object->run)));
     }
     if (use.kind == SLAB_LARGE) {
         object->size_class = CLASS_LARGE;

@@ -59,7 +59,7 @@ static size_t walk_run(const struct shared_heap *shared, struct run run, hsl_obj
     }
     /* Only the first slab of a span has a state. */
     for (size_t slot = 0; slot < span_capacity(PEEK(run_descriptor(run)->state)); slot++) {
-        if (!slot_is_free(run, slot)) {
+        if (!slot_is_free(run_descriptor(run), slot)) {
             visit_live(shared, span_slot(run, use.size_class, slot), visit, context);
             live++;
         }

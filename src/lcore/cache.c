@@ -5,29 +5,11 @@
 #include "lcore/supply.h"
 #include "slab/span.h"
 
-/* Holds every class's stack at full depth. */
-#define BLOCK_SLABS 2
-/* hsl_stack_pop() reads this far below a stack's bottom. */
-#define UNDERHANG 4
 #define FIRST_LIMIT_BYTES (32 * KIB)
 /* Over budget, a class takes room from another once in this many misses. */
 #define DENIALS_PER_CUT 16
 #define DENIALS_PER_BLOCK_SEARCH 1024
-
-static void **bottom_of(const struct lcore *lcore, unsigned size_class)
-{
-    return (void **)((uintptr_t)PEEK(lcore->stack_block) +
-                     PEEK(lcore->bottom[size_class]) * sizeof(void *));
-}
-
-/* Holds for a thread that was killed; from another thread it is a fair guess. */
-static size_t stacked(const struct lcore *lcore, unsigned size_class)
-{
-    uintptr_t top = (uintptr_t)__atomic_load_n(&lcore->hot.top[size_class], __ATOMIC_RELAXED);
-    size_t size = (top - (uintptr_t)bottom_of(lcore, size_class)) / sizeof(void *);
-
-    return size <= PEEK(lcore->limit[size_class]) ? size : 0;
-}
+#define DEPTH_MAX 8192
 
 /* To the ring of the lcore that last took from the first object's span, or else to the spans. */
 static void send(struct lcore *lcore, unsigned size_class, void *const *objects, size_t count)
@@ -50,125 +32,175 @@ static void send(struct lcore *lcore, unsigned size_class, void *const *objects,
     hsl_supply_give(shared, lcore->node, lcore, size_class, objects, count);
 }
 
-/* Sends away the oldest `count` objects of a stack. */
+/* How many objects enter or leave a stack at a time. */
+static size_t batch_of(const struct lcore *lcore, unsigned size_class)
+{
+    return min_size(divide_up(PEEK(lcore->limit[size_class]), 2), RING_BATCH);
+}
+
+/* Sends away `count` objects from below a stack's newest batch. */
 static void shed(struct lcore *lcore, unsigned size_class, size_t count)
 {
-    void **bottom = bottom_of(lcore, size_class);
-    size_t kept = stack_size(lcore, size_class) - count;
+    size_t kept = min_size(stack_size(lcore, size_class) - count, RING_BATCH);
+    void **first = lcore->hot.top[size_class] - kept - count;
 
-    HSL_PUBLISH(lcore->hot.top[size_class], bottom);
-    send(lcore, size_class, bottom, count);
-    memmove(bottom, bottom + count, kept * sizeof(*bottom));
-    HSL_PUBLISH(lcore->hot.top[size_class], bottom + kept);
+    HSL_PUBLISH(lcore->hot.top[size_class], first);
+    send(lcore, size_class, first, count);
+    memmove(first, first + count, kept * sizeof(*first));
+    HSL_PUBLISH(lcore->hot.top[size_class], first + kept);
 }
 
-static void set_limit(struct lcore *lcore, unsigned size_class, size_t limit)
+/* Lowers a limit by a batch. */
+static void cut_limit(struct lcore *lcore, unsigned size_class)
 {
-    if (PEEK(lcore->bottom[size_class]) == 0) {
-        POKE(lcore->bottom[size_class], (uint16_t)lcore->block_used);
-        lcore->block_used += hsl_classes[size_class].depth + 1u;
-        bottom_of(lcore, size_class)[-1] = NULL;
-        HSL_PUBLISH(lcore->hot.top[size_class], bottom_of(lcore, size_class));
-    }
-    lcore->granted += (limit - PEEK(lcore->limit[size_class])) * hsl_classes[size_class].charge;
-    lcore->end[size_class] = bottom_of(lcore, size_class) + limit;
-    POKE_IN_ORDER(lcore->limit[size_class], (uint16_t)limit);
+    size_t limit = PEEK(lcore->limit[size_class]) - batch_of(lcore, size_class);
+    size_t size = stack_size(lcore, size_class);
+
+    if (size > limit)
+        shed(lcore, size_class, size - limit);
+    hsl_stack_set_limit(lcore, size_class, limit);
 }
 
-/* Halves the limit of the next class that has one. granted > 0. */
+/* The same for the next class that has one. granted > 0. */
 static void cut_a_limit(struct lcore *lcore)
 {
     do {
         lcore->victim = (lcore->victim + 1) % HSL_CLASSES;
     } while (PEEK(lcore->limit[lcore->victim]) == 0);
-
-    size_t limit = PEEK(lcore->limit[lcore->victim]) / 2u, size = stack_size(lcore, lcore->victim);
-
-    if (size > limit)
-        shed(lcore, lcore->victim, size - limit);
-    set_limit(lcore, lcore->victim, limit);
+    cut_limit(lcore, lcore->victim);
 }
 
-/* All blocks together take at most 1/8 of a node; further lcores go without, and cache nothing. */
-static void find_block(struct lcore *lcore)
+/* The queue's objects lie from here up to queue_end(). */
+static size_t queue_start(const struct lcore *lcore)
 {
-    struct node *node = lcore->node;
-    size_t allowed = max_size((size_t)PEEK(node->arena.slabs) / 8 / BLOCK_SLABS, 2);
-    struct run run = {0};
+    return HSL_QUEUE_SLOTS - PEEK(lcore->queue_depth);
+}
 
-    if ((size_t)count_add(&node->stack_blocks, 1) <= allowed)
-        run = hsl_supply_claim(node, lcore, SLAB_METADATA, BLOCK_SLABS, 1);
-    if (run.region != NULL)
-        POKE_IN_ORDER(lcore->stack_block, (void **)run_address(run));
-    else
-        count_add(&node->stack_blocks, -1);
+static size_t queue_end(const struct lcore *lcore)
+{
+    return (size_t)(HSL_QUEUE_SLOTS + __atomic_load_n(&lcore->hot.queue_next, __ATOMIC_RELAXED));
+}
+
+/* Returns the former queue_end(). */
+static size_t empty_queue(struct lcore *lcore)
+{
+    size_t end = queue_end(lcore);
+
+    HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)PEEK(lcore->queue_depth));
+    return end;
 }
 
 static void fit_queue(struct lcore *lcore, size_t budget)
 {
-    size_t depth =
-        clamp_size(budget / 4 / hsl_classes[HSL_TAGGED_CLASSES - 1].charge, 1, HSL_QUEUE_SLOTS);
+    size_t depth = clamp_size(budget / 8 / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
 
-    if (depth != PEEK(lcore->queue_depth) && lcore->hot.queue_room == PEEK(lcore->queue_depth)) {
+    if (depth != PEEK(lcore->queue_depth) && queue_start(lcore) == queue_end(lcore)) {
         POKE_IN_ORDER(lcore->queue_depth, 0);
-        HSL_PUBLISH(lcore->hot.queue_room, depth);
+        HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)depth);
         POKE_IN_ORDER(lcore->queue_depth, depth);
     }
 }
 
 /*
- * Called on each miss of a class, by an empty stack or a full one. Its limit doubles while the
- * budget lasts, so the classes that a program uses get the room.
+ * Called on each miss of a class, by an empty stack or a full one. Its limit doubles up to `depth`
+ * while the budget lasts, so the classes that a program uses get the room.
  */
-static void adapt(struct lcore *lcore, unsigned size_class)
+static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
 {
-    const struct size_class *info = &hsl_classes[size_class];
-    size_t budget = cache_budget(lcore->node), for_stacks = budget / 8 * 5;
+    size_t budget = cache_budget(lcore->node), for_stacks = budget / 8 * 6;
+    size_t charge = hsl_classes[size_class].charge;
 
     fit_queue(lcore, budget);
     while (lcore->granted > for_stacks)
         cut_a_limit(lcore);
     if (PEEK(lcore->stack_block) == NULL) {
         if (lcore->denials++ % DENIALS_PER_BLOCK_SEARCH == 0)
-            find_block(lcore);
+            hsl_stacks_find_block(lcore);
         return;
     }
     size_t limit = PEEK(lcore->limit[size_class]);
-    size_t wanted = clamp_size(FIRST_LIMIT_BYTES / info->charge, max_size(2 * limit, 2), SIZE_MAX);
 
-    wanted = min_size(min_size(wanted, info->depth),
-                      limit + (for_stacks - lcore->granted) / info->charge);
-    if (wanted > limit)
-        set_limit(lcore, size_class, wanted);
-    else if (limit < info->depth && 4 * (limit + 1) * info->charge <= for_stacks &&
-             ++lcore->denials % DENIALS_PER_CUT == 0)
+    if (limit >= depth)
+        return;
+    size_t wanted = min_size(max_size(FIRST_LIMIT_BYTES / charge, max_size(2 * limit, 2)), depth);
+    size_t spare = min_size((for_stacks - lcore->granted) / charge, hsl_stacks_spare(lcore));
+
+    if (spare != 0)
+        hsl_stack_set_limit(lcore, size_class, min_size(wanted, limit + spare));
+    else if (4 * (limit + 1) * charge <= for_stacks && ++lcore->denials % DENIALS_PER_CUT == 0)
         cut_a_limit(lcore);
 }
 
 void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
 {
-    adapt(lcore, size_class);
+    size_t depth = hsl_classes[size_class].depth;
 
-    size_t limit = PEEK(lcore->limit[size_class]);
+    /* Objects that flow one way gain nothing by a deep stack, and would pin their slabs. */
+    if (lcore->surplus[size_class] > DEPTH_MAX && PEEK(lcore->limit[size_class]) > depth)
+        cut_limit(lcore, size_class);
+    adapt(lcore, size_class, depth);
+
+    size_t limit = PEEK(lcore->limit[size_class]), batch = batch_of(lcore, size_class);
 
     if (limit == 0) {
         hsl_supply_give(lcore->heap->shared, lcore->node, lcore, size_class, &object, 1);
         return;
     }
-    if (stack_size(lcore, size_class) == limit)
-        shed(lcore, size_class, divide_up(limit, 2));
+    if (stack_size(lcore, size_class) == limit) {
+        shed(lcore, size_class, batch);
+        if (lcore->surplus[size_class] <= DEPTH_MAX)
+            lcore->surplus[size_class] += (uint16_t)batch;
+    }
     *lcore->hot.top[size_class] = object;
     HSL_PUBLISH(lcore->hot.top[size_class], lcore->hot.top[size_class] + 1);
+}
+
+/* Files a full queue of one class by a copy, if its stack has the room. */
+static bool file_alike(struct lcore *lcore)
+{
+    const uint8_t *classes = lcore->hot.queue_class;
+    unsigned size_class = classes[0];
+    uint64_t words[HSL_QUEUE_SLOTS / 8], unlike = 0;
+
+    /* One branch, which mixed classes hardly ever pass. */
+    for (size_t slot = 7; slot < HSL_QUEUE_SLOTS; slot += HSL_QUEUE_SLOTS / 4)
+        unlike |= classes[slot] ^ size_class;
+    if (unlike != 0)
+        return false;
+    void **top = lcore->hot.top[size_class];
+
+    memcpy(words, classes, sizeof(words));
+    for (size_t word = 0; word < COUNT_OF(words); word++)
+        unlike |= words[word] ^ size_class * (UINT64_MAX / 0xff);
+    if (unlike != 0 || lcore->end[size_class] - top < HSL_QUEUE_SLOTS)
+        return false;
+    memcpy(top, lcore->hot.queue, sizeof(lcore->hot.queue));
+    HSL_PUBLISH(lcore->hot.top[size_class], top + HSL_QUEUE_SLOTS);
+    return true;
+}
+
+__attribute__((noinline)) static void file_each(struct lcore *lcore, size_t slot, size_t end)
+{
+    for (; slot < end; slot++)
+        cache_put(lcore, lcore->hot.queue_class[slot], lcore->hot.queue[slot]);
 }
 
 void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
 {
     struct lcore *lcore = lcore_of(hot);
-    size_t newest = hot->queue_room, slot = PEEK(lcore->queue_depth);
+    size_t start = queue_start(lcore), end = empty_queue(lcore);
 
-    HSL_PUBLISH(hot->queue_room, slot);
-    while (slot-- > newest)
-        cache_put(lcore, hot->queue_class[slot], hot->queue[slot]);
+    if (HSL_UNLIKELY(end - start != HSL_QUEUE_SLOTS)) {
+        file_each(lcore, start, end);
+    } else if (!file_alike(lcore)) {
+#pragma GCC unroll 64
+        for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++) {
+            if (HSL_UNLIKELY(!cache_try_put(lcore, hot->queue_class[slot], hot->queue[slot]))) {
+                file_each(lcore, slot, HSL_QUEUE_SLOTS);
+                return;
+            }
+        }
+    }
 }
 
 /* Moves every batch of the ring that fits onto its stack. */
@@ -197,12 +229,12 @@ static void receive(struct lcore *lcore)
         hsl_supply_drain_slot(lcore->heap->shared, lcore, ring, lcore->evictions++ % RING_SLOTS);
 }
 
-/* Fills a stack half-way from spans, with the lowest address on top. */
+/* Adds a batch from spans, with the lowest address on top. */
 static void refill(struct lcore *lcore, unsigned size_class)
 {
-    void *objects[STACK_DEPTH_MAX / 2];
-    size_t count = hsl_supply_take(lcore->node, lcore, size_class, objects,
-                                   divide_up(PEEK(lcore->limit[size_class]), 2));
+    void *objects[RING_BATCH];
+    size_t count =
+        hsl_supply_take(lcore->node, lcore, size_class, objects, batch_of(lcore, size_class));
     void **top = lcore->hot.top[size_class];
 
     for (size_t i = 0; i < count; i++)
@@ -213,41 +245,48 @@ static void refill(struct lcore *lcore, unsigned size_class)
 /* Nearly empty: too little to keep the next calls off the slow path. */
 static bool is_low(const struct lcore *lcore, unsigned size_class)
 {
-    return stack_size(lcore, size_class) * 8 < PEEK(lcore->limit[size_class]);
+    return stack_size(lcore, size_class) * 4 < batch_of(lcore, size_class);
+}
+
+/* For a stack that has run empty: enough to keep what it shed since the last time, if that fits. */
+static size_t depth_for_swing(struct lcore *lcore, unsigned size_class)
+{
+    size_t swing = (size_t)PEEK(lcore->limit[size_class]) + lcore->surplus[size_class];
+
+    lcore->surplus[size_class] = 0;
+    return max_size(swing <= DEPTH_MAX ? swing : 0, hsl_classes[size_class].depth);
 }
 
 void *hsl_cache_get(struct lcore *lcore, unsigned size_class)
 {
-    void *object = hsl_stack_pop(&lcore->hot.top[size_class]);
+    void *object = hsl_stack_pop(lcore->hot.top, size_class);
 
     if (object != NULL)
         return object;
     HSL_FOR_LAYOUT(hsl_queue_file)(&lcore->hot);
-    adapt(lcore, size_class);
+    adapt(lcore, size_class, depth_for_swing(lcore, size_class));
     if (PEEK(lcore->limit[size_class]) == 0)
         return hsl_supply_take(lcore->node, lcore, size_class, &object, 1) ? object : NULL;
     if (is_low(lcore, size_class))
         receive(lcore);
     if (is_low(lcore, size_class))
         refill(lcore, size_class);
-    return hsl_stack_pop(&lcore->hot.top[size_class]);
+    return hsl_stack_pop(lcore->hot.top, size_class);
 }
 
 void hsl_cache_flush(struct lcore *lcore)
 {
     const struct shared_heap *shared = lcore->heap->shared;
-    size_t slot = lcore->hot.queue_room, depth = PEEK(lcore->queue_depth);
 
-    HSL_PUBLISH(lcore->hot.queue_room, depth);
-    for (; slot < depth; slot++)
+    for (size_t slot = queue_start(lcore), end = empty_queue(lcore); slot < end; slot++)
         hsl_supply_give(shared, lcore->node, lcore, lcore->hot.queue_class[slot],
                         &lcore->hot.queue[slot], 1);
     for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
-        size_t count = stacked(lcore, size_class);
+        size_t count = stack_size_seen(lcore, size_class);
 
         if (count != 0) {
-            HSL_PUBLISH(lcore->hot.top[size_class], bottom_of(lcore, size_class));
-            hsl_supply_give(shared, lcore->node, lcore, size_class, bottom_of(lcore, size_class),
+            HSL_PUBLISH(lcore->hot.top[size_class], stack_bottom(lcore, size_class));
+            hsl_supply_give(shared, lcore->node, lcore, size_class, stack_bottom(lcore, size_class),
                             count);
         }
     }
@@ -257,28 +296,10 @@ void hsl_cache_flush(struct lcore *lcore)
 
 void hsl_cache_open(struct lcore *lcore)
 {
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
-        POKE(lcore->limit[size_class], 0);
-        POKE(lcore->bottom[size_class], 0);
-        lcore->end[size_class] = lcore->no_stack + UNDERHANG;
-    }
-    for (unsigned size_class = 0; size_class <= HSL_CLASSES; size_class++)
-        HSL_PUBLISH(lcore->hot.top[size_class], lcore->no_stack + UNDERHANG);
-    lcore->block_used = UNDERHANG;
-    lcore->granted = 0;
+    memset(lcore->surplus, 0, sizeof(lcore->surplus));
+    hsl_stacks_reset(lcore);
     fit_queue(lcore, cache_budget(lcore->node));
-    find_block(lcore);
-}
-
-void hsl_cache_close(struct lcore *lcore)
-{
-    void **block = PEEK(lcore->stack_block);
-
-    if (block != NULL) {
-        POKE_IN_ORDER(lcore->stack_block, NULL);
-        count_add(&lcore->node->stack_blocks, -1);
-        hsl_supply_release(lcore, run_at(&lcore->heap->shared->regions, block));
-    }
+    hsl_stacks_find_block(lcore);
 }
 
 void hsl_cache_count(const struct lcore *lcore, const struct node *node, int64_t *counts)
@@ -290,11 +311,10 @@ void hsl_cache_count(const struct lcore *lcore, const struct node *node, int64_t
     }
     if (node != NULL && node != lcore->node)
         return;
-    for (size_t slot = __atomic_load_n(&lcore->hot.queue_room, __ATOMIC_RELAXED);
-         slot < PEEK(lcore->queue_depth); slot++)
+    for (size_t slot = queue_start(lcore), end = queue_end(lcore); slot < end; slot++)
         counts[__atomic_load_n(&lcore->hot.queue_class[slot], __ATOMIC_RELAXED)]++;
     for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++)
-        counts[size_class] += (int64_t)stacked(lcore, size_class);
+        counts[size_class] += (int64_t)stack_size_seen(lcore, size_class);
 }
 
 void hsl_cache_visit(const struct lcore *lcore, void (*visit)(void *, unsigned, void *),
@@ -302,10 +322,10 @@ void hsl_cache_visit(const struct lcore *lcore, void (*visit)(void *, unsigned, 
 {
     for (size_t i = 0; i < PEEK(lcore->outbound_count); i++)
         visit(lcore->outbound[i], outbound_class(PEEK(lcore->outbound_key[i])), context);
-    for (size_t slot = lcore->hot.queue_room; slot < PEEK(lcore->queue_depth); slot++)
+    for (size_t slot = queue_start(lcore); slot < queue_end(lcore); slot++)
         visit(lcore->hot.queue[slot], lcore->hot.queue_class[slot], context);
     for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
-        for (size_t i = 0; i < stacked(lcore, size_class); i++)
-            visit(bottom_of(lcore, size_class)[i], size_class, context);
+        for (size_t i = 0; i < stack_size_seen(lcore, size_class); i++)
+            visit(stack_bottom(lcore, size_class)[i], size_class, context);
     }
 }

@@ -8,13 +8,13 @@
 #ifndef HSL_LCORE_CACHE_H
 #define HSL_LCORE_CACHE_H
 
-#include "lcore/lcore.h"
+#include "lcore/stacks.h"
+
+/* The largest charge of a class whose objects go through the queue. */
+#define QUEUED_MAX (37 * KIB)
 
 /* Makes a new handle's cache empty. */
 void hsl_cache_open(struct lcore *lcore);
-
-/* Gives up the memory of an empty cache. */
-void hsl_cache_close(struct lcore *lcore);
 
 /* An object of the lcore's node, with no tag or mark yet; NULL if its spans and ring have none. */
 void *hsl_cache_get(struct lcore *lcore, unsigned size_class);
@@ -32,24 +32,22 @@ void hsl_cache_count(const struct lcore *lcore, const struct node *node, int64_t
 void hsl_cache_visit(const struct lcore *lcore, void (*visit)(void *, unsigned, void *),
                      void *context);
 
-/* Takes an object of the lcore's node. */
-static inline void cache_put(struct lcore *lcore, unsigned size_class, void *object)
+/* Takes an object of the lcore's node, unless its stack is at its limit. */
+static inline bool cache_try_put(struct lcore *lcore, size_t size_class, void *object)
 {
     void **top = lcore->hot.top[size_class];
 
-    if (HSL_UNLIKELY(top == lcore->end[size_class])) {
-        hsl_cache_overflow(lcore, size_class, object);
-        return;
-    }
+    if (HSL_UNLIKELY(top == lcore->end[size_class]))
+        return false;
     *top = object;
     HSL_PUBLISH(lcore->hot.top[size_class], top + 1);
+    return true;
 }
 
-/* For its own thread only. */
-static inline size_t stack_size(const struct lcore *lcore, unsigned size_class)
+static inline void cache_put(struct lcore *lcore, unsigned size_class, void *object)
 {
-    return PEEK(lcore->limit[size_class]) -
-           (size_t)(lcore->end[size_class] - lcore->hot.top[size_class]);
+    if (!cache_try_put(lcore, size_class, object))
+        hsl_cache_overflow(lcore, size_class, object);
 }
 
 #endif

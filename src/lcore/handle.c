@@ -87,6 +87,7 @@ void hsl_handle_route(struct lcore *lcore)
 {
     bool diverted = lcore->heap->shared->watched || lcore->fail_countdown != 0;
 
+    lcore->window.bytes = 0;
     lcore->hot.tag_bit = diverted ? 0 : TAGGED_ALIGN;
     for (size_t step = 0; step < COUNT_OF(lcore->hot.class_of); step++)
         lcore->hot.class_of[step] = (uint8_t)(diverted ? HSL_CLASSES : tagged_class(step * 32));
@@ -132,7 +133,7 @@ struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_erro
 
 void hsl_handle_release(struct lcore *lcore)
 {
-    hsl_cache_close(lcore);
+    hsl_stacks_release_block(lcore);
     count_add(&lcore->node->attached, -1);
     atomic_store(&lcore->owner, 0);
 }

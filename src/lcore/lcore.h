@@ -10,14 +10,25 @@
 #define HANDLES_PER_SLAB (SLAB_BYTES / HANDLE_BYTES)
 #define OUTBOUND_SLOTS 48
 
+/* What an untagged free needs of the region of the last one, which is on the lcore's node. */
+struct window {
+    uintptr_t base;
+    size_t bytes; /* 0 while calls are diverted */
+    const _Atomic struct slab_use *uses;
+    const struct descriptor *descriptors;
+    uint64_t free_mark;
+};
+
 struct lcore {
     struct hsl_lcore hot;
+    struct window window;
 
     /* A stack runs from its bottom up to hot.top. One with a limit of 0 is empty. */
     void **end[HSL_CLASSES]; /* bottom + limit */
     _Atomic uint16_t limit[HSL_CLASSES];
-    _Atomic uint16_t bottom[HSL_CLASSES]; /* as an index into stack_block; 0 until first used */
-    size_t block_used;                    /* the next bottom */
+    _Atomic uint16_t bottom[HSL_CLASSES]; /* as an index into stack_block */
+    uint16_t surplus[HSL_CLASSES];        /* shed since it last ran empty; stops above DEPTH_MAX */
+    size_t block_used;
     _Atomic size_t queue_depth;
     _Atomic(void **) stack_block; /* NULL while the node cannot spare one */
     void *no_stack[4];            /* all NULL: what lies below the top of a stack not yet in use */
@@ -64,12 +75,14 @@ static inline unsigned lcore_number(const struct lcore *lcore)
 }
 
 /*
- * The bytes that an lcore may cache: 1/8 of the node among all, and 1/32 at most. Its stacks get
- * 5/8 of that, its queue 2/8 and other nodes' objects 1/8.
+ * The bytes that an lcore may cache: 1/8 of the node among all, and 1/16 at most, or 1/32 of a
+ * small node. Its stacks get 6/8 of that, its queue 1/8 and other nodes' objects 1/8.
  */
 static inline size_t cache_budget(const struct node *node)
 {
-    return node_capacity(node) / 8 / max_size((size_t)PEEK(node->attached), 4);
+    size_t capacity = node_capacity(node);
+
+    return capacity / 8 / max_size((size_t)PEEK(node->attached), capacity < 128 * MIB ? 4 : 2);
 }
 
 /* NULL past the last handle. */

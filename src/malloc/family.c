@@ -136,7 +136,7 @@ EXPORT int posix_memalign(void **result, size_t align, size_t size)
 {
     if (!is_power_of_two(align) || align < sizeof(void *))
         return EINVAL;
-    void *object = hsl_family_allocate(size, align);
+    void *object = family_allocate_aligned(size, align);
 
     if (object == NULL)
         return ENOMEM;
@@ -147,7 +147,7 @@ EXPORT int posix_memalign(void **result, size_t align, size_t size)
 /* What an alignment that is no power of two means here depends on glibc's version. */
 EXPORT void *aligned_alloc(size_t align, size_t size)
 {
-    return is_power_of_two(align) ? hsl_family_allocate(size, align)
+    return is_power_of_two(align) ? family_allocate_aligned(size, align)
                                   : hsl_glibc()->aligned_alloc(align, size);
 }
 
@@ -161,7 +161,7 @@ EXPORT void *memalign(size_t align, size_t size)
     }
     while (power < align)
         power *= 2;
-    return hsl_family_allocate(size, power);
+    return family_allocate_aligned(size, power);
 }
 
 EXPORT void *valloc(size_t size)

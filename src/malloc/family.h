@@ -11,11 +11,16 @@
 __attribute__((visibility("hidden"))) void *hsl_family_allocate(size_t size, size_t align);
 __attribute__((visibility("hidden"))) void hsl_family_free_slow(void *object);
 
+HSL_PRIVATE void *family_allocate_aligned(size_t size, size_t align)
+{
+    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
+
+    return HSL_LIKELY(object != NULL) ? object : hsl_family_allocate(size, align);
+}
+
 HSL_PRIVATE void *family_allocate(size_t size)
 {
-    void *object = hsl_alloc_cached(HSL_THREAD.lcore, size);
-
-    return HSL_LIKELY(object != NULL) ? object : hsl_family_allocate(size, MALLOC_ALIGN);
+    return family_allocate_aligned(size, MALLOC_ALIGN);
 }
 
 HSL_PRIVATE void family_free(void *object)

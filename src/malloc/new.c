@@ -67,7 +67,7 @@ static void *library_operator(_Atomic(void *) *known, const char *name, const ch
 
 static void *try_aligned(size_t size, size_t align)
 {
-    return is_power_of_two(align) ? hsl_family_allocate(size, align) : NULL;
+    return is_power_of_two(align) ? family_allocate_aligned(size, align) : NULL;
 }
 
 __attribute__((noinline)) static void *new_slow(size_t size)

@@ -9,13 +9,13 @@
 
 /* The first tag lies 12 bytes into its span. */
 #define TAGGED(stride, slabs, depth) CLASS(stride, slabs, TAGGED_ALIGN - HSL_TAG_BYTES, depth)
-#define TINY(step) TAGGED((step)*32, 1, STACK_DEPTH_MAX)
+#define TINY(step) TAGGED((step)*32, 1, SMALL_DEPTH)
 #define TINY_4(step) TINY(step), TINY((step) + 1), TINY((step) + 2), TINY((step) + 3)
 #define MID_4(quarter, slabs, depth)                                                               \
     TAGGED(5 * (quarter) + 32, slabs, depth), TAGGED(6 * (quarter) + 32, slabs, depth),            \
         TAGGED(7 * (quarter) + 32, slabs, depth), TAGGED(8 * (quarter) + 32, slabs, depth)
 
-#define SMALL(stride) CLASS(stride, 1, 0, STACK_DEPTH_MAX)
+#define SMALL(stride) CLASS(stride, 1, 0, SMALL_DEPTH)
 #define SMALL_4(stride)                                                                            \
     SMALL(stride), SMALL((stride) + 64), SMALL((stride) + 128), SMALL((stride) + 192)
 #define EXACT_4(quarter, slabs, depth)                                                             \

@@ -13,16 +13,16 @@
 #define TAGGED_ALIGN 16
 #define TINY_CLASSES 33
 #define TINY_STRIDE_MAX (TINY_CLASSES * 32)
-#define UNTAGGED_MAX (256 * KIB)
-#define CLASS_LARGE HSL_CLASSES /* runs of slabs; counted by the slab */
-#define STACK_DEPTH_MAX 256
+#define FIRST_BIG_CLASS (HSL_CLASSES - 12) /* above 32 KiB */
+#define CLASS_LARGE HSL_CLASSES            /* runs of slabs; counted by the slab */
+#define SMALL_DEPTH 256
 
 struct size_class {
     uint32_t stride;
     uint32_t reciprocal; /* 2^32 / stride, rounded up */
     uint32_t charge;     /* a span's bytes over its slots */
     uint16_t slabs;      /* per span */
-    uint16_t depth;      /* the most that an lcore caches */
+    uint16_t depth;      /* the most that an lcore caches of objects that flow one way */
 };
 
 extern const struct size_class hsl_classes[HSL_CLASSES + 1] __attribute__((visibility("hidden")));
@@ -37,31 +37,13 @@ static inline size_t class_usable(unsigned size_class)
     return hsl_classes[size_class].stride - (class_is_tagged(size_class) ? HSL_TAG_BYTES : 0);
 }
 
-/* 0 for 1025 to 1280 B, and four more with each doubling. */
-static inline unsigned quarter_steps(size_t size)
-{
-    unsigned log = 63 - (unsigned)__builtin_clzll(size - 1);
-
-    return (log - 10) * 4 + ((size - 1) >> (log - 2) & 3);
-}
-
 /* size <= HSL_TAGGED_MAX */
 static inline unsigned tagged_class(size_t size)
 {
     size_t stride = align_up(size + HSL_TAG_BYTES, 32);
 
     return stride <= TINY_STRIDE_MAX ? (unsigned)stride / 32 - 1
-                                     : TINY_CLASSES + quarter_steps(stride - 32);
-}
-
-/* 0 < size <= UNTAGGED_MAX */
-static inline unsigned untagged_class(size_t size)
-{
-    unsigned step = size <= 32    ? 0
-                    : size <= KIB ? (unsigned)divide_up(size, 64)
-                                  : 17 + quarter_steps(size);
-
-    return HSL_TAGGED_CLASSES + step;
+                                     : TINY_CLASSES + hsl_quarter_steps(stride - 33);
 }
 
 static inline bool align_is_valid(size_t align)
@@ -74,9 +56,9 @@ static inline unsigned class_for(size_t size, size_t align)
 {
     if (align <= TAGGED_ALIGN && size <= HSL_TAGGED_MAX)
         return tagged_class(size);
-    if (size > UNTAGGED_MAX || align > SLAB_BYTES)
+    if (size > HSL_UNTAGGED_MAX || align > SLAB_BYTES)
         return CLASS_LARGE;
-    return untagged_class(align_up(max_size(size, 1), align));
+    return (unsigned)hsl_untagged_class(align_up(max_size(size, 1), align) - 1);
 }
 
 #endif

@@ -43,14 +43,14 @@ static inline char *span_first(struct run span)
 }
 
 /* Exact where `offset` is a multiple of the stride. */
-static inline size_t slot_index(unsigned size_class, size_t offset)
+static inline size_t slot_index(size_t size_class, size_t offset)
 {
     return offset * hsl_classes[size_class].reciprocal >> 32;
 }
 
-static inline bool slot_is_free(struct run span, size_t slot)
+static inline bool slot_is_free(const struct descriptor *span, size_t slot)
 {
-    return PEEK(run_descriptor(span)->free_slots[slot / 64]) >> slot % 64 & 1;
+    return PEEK(span->free_slots[slot / 64]) >> slot % 64 & 1;
 }
 
 static inline bool spans_have_free(const struct arena *arena, unsigned size_class)

@@ -42,7 +42,7 @@ void *hsl_thread_calloc(size_t count, size_t size)
     return object != NULL ? memset(object, 0, count * size) : NULL;
 }
 
-void *hsl_thread_aligned_alloc(size_t align, size_t size)
+__attribute__((noinline)) static void *allocate_aligned(size_t align, size_t size)
 {
     if (!is_power_of_two(align) || align > HSL_MAX_ALIGN) {
         errno = EINVAL;
@@ -51,7 +51,14 @@ void *hsl_thread_aligned_alloc(size_t align, size_t size)
     return or_no_memory(thread_allocate(size, align));
 }
 
-void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
+void *hsl_thread_aligned_alloc(size_t align, size_t size)
+{
+    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
+
+    return HSL_LIKELY(object != NULL) ? object : allocate_aligned(align, size);
+}
+
+__attribute__((noinline)) static void free_outside_window(void *object)
 {
     if (!is_ours(object)) {
         free(object);
@@ -63,6 +70,14 @@ void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
         hsl_free(lcore, object);
     else
         hsl_heap_free(hsl_thread_heap(), object);
+}
+
+void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
+{
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        HSL_FOR_LAYOUT(hsl_free_slow)(HSL_THREAD.lcore, object);
+    else
+        free_outside_window(object);
 }
 
 size_t hsl_thread_usable_size(const void *object)

@@ -15,11 +15,13 @@ import tap
 PAIRS = 16384
 # Instructions and branches per pair, with gcc -O3 on x86-64.
 BUDGETS = {
-    "tiny": (45, 8),
-    "mid": (63, 10),
-    "thread": (54, 9),
-    "aligned": (185, 27),
-    "bulk": (18, 3),
+    "tiny": (40, 7),
+    "mid": (41, 7),
+    "thread": (46, 8),
+    "aligned": (100, 15),
+    "bulk": (17, 3),
+    "large": (2400, 280),
+    "no-lcore": (850, 100),
 }
 
 

@@ -10,7 +10,7 @@
 
 #include <hugeslab/thread.h>
 
-#define LIVE 256
+#define LIVE 64
 #define PAIRS 16384 /* as in budget_test.py */
 #define BURST 32
 #define WARM_UPS 3
@@ -47,6 +47,7 @@ REPLACING(tiny, hsl_alloc(handle, size), hsl_free(handle, object))
 REPLACING(mid, hsl_alloc(handle, size * 32), hsl_free(handle, object))
 REPLACING(thread, hsl_thread_malloc(size), hsl_thread_free(object))
 REPLACING(aligned, hsl_alloc_aligned(handle, size, 64), hsl_free(handle, object))
+REPLACING(large, hsl_alloc(handle, size * 8192), hsl_free(handle, object))
 REPLACING(no_lcore, hsl_heap_alloc(heap, size), hsl_heap_free(heap, object))
 
 __attribute__((noinline)) static void bulk(void *handle, void **slots)
@@ -74,7 +75,7 @@ static void measure(const char *name, void (*path)(void *handle, void **slots), 
 
 int main(void)
 {
-    struct hsl_config config = {.pages = HSL_PAGES_4K};
+    struct hsl_config config = {.bytes_per_node = (size_t)512 << 20, .pages = HSL_PAGES_4K};
     struct hsl_error error;
     unsigned short seed[3] = {1, 2, 3};
 
@@ -92,6 +93,7 @@ int main(void)
     measure("mid", mid, lcore);
     measure("thread", thread, NULL);
     measure("aligned", aligned, lcore);
+    measure("large", large, lcore);
     measure("bulk", bulk, lcore);
     measure("no-lcore", no_lcore, NULL);
     return EXIT_SUCCESS;

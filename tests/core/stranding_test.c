@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Nothing is stranded: free memory serves any size and any lcore, and caches are bounded. */
+#include <hugeslab/debug.h>
+
 #include "core/fixture.h"
 
 /* Fills the heap with objects of `size`, and frees them. Returns their bytes. */
@@ -143,7 +145,7 @@ TEST(caches_take_a_small_share_of_any_heap)
 {
     static const struct {
         size_t bytes, lcores;
-    } cases[] = {{2 * MIB, 2}, {8 * MIB, 4}, {16 * MIB, 32}, {64 * MIB, 2}};
+    } cases[] = {{2 * MIB, 2}, {8 * MIB, 4}, {16 * MIB, 32}, {64 * MIB, 2}, {160 * MIB, 2}};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct hsl_lcore *lcores[32];
@@ -156,6 +158,33 @@ TEST(caches_take_a_small_share_of_any_heap)
         assert_in_range(node_stats(HSL_NODE_ANY).cached, 1, cases[i].bytes / 8);
         assert_int_equal(fixture_close(NULL), 0);
     }
+}
+
+/* Allocates `count` objects and frees them. Returns the bytes that the lcore then caches. */
+static size_t cached_after_swing(size_t size, size_t count)
+{
+    struct objects objects = {0};
+
+    while (objects.count < count)
+        objects_add(&objects, allocate(the.lcore, size, 16));
+    free_all(the.lcore, &objects);
+    return lcore_stats(the.lcore).cached;
+}
+
+TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow)
+{
+    fixture_open(64 * MIB);
+    /* Its neighbours' stacks move as this one grows and shrinks. */
+    cached_after_swing(20, 100);
+    size_t others = cached_after_swing(500, 100);
+
+    assert_in_range(cached_after_swing(36, 3000) - others, 64, 300 * 64);
+    for (int round = 0; round < 4; round++)
+        cached_after_swing(36, 3000);
+    assert_in_range(cached_after_swing(36, 3000) - others, 3000 * 64, 3300 * 64);
+    assert_int_equal(hsl_heap_check(the.heap, NULL), 0);
+    assert_in_range(cached_after_swing(36, 50000) - others, 64, 300 * 64);
+    assert_int_equal(hsl_heap_check(the.heap, NULL), 0);
 }
 
 TEST(a_flushed_or_detached_lcore_holds_nothing)
@@ -200,6 +229,7 @@ int main(void)
         HEAP_TEST(null_means_that_no_larger_slot_is_free_either),
         HEAP_TEST(scattered_single_slabs_serve_every_size_that_fits_one),
         HEAP_TEST(caches_take_a_small_share_of_any_heap),
+        HEAP_TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow),
         HEAP_TEST(a_flushed_or_detached_lcore_holds_nothing),
         HEAP_TEST(statistics_show_the_slabs_that_a_cache_pins),
     };

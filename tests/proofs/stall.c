@@ -81,6 +81,15 @@ static void with_full_cache(void)
     act_give(VICTIM, 100);
 }
 
+/* The victim's first allocation of a lower class moves these stacks. */
+static void with_higher_stacks(void)
+{
+    with_lcores();
+    stage_deal(VICTIM, SMALL, 20);
+    stage_deal(VICTIM, 2 * SMALL, 8);
+    act_give(VICTIM, 28);
+}
+
 static void before_attach(void)
 {
     with_lcores();
@@ -119,6 +128,7 @@ static const struct accident accidents[] = {
     {"refill from a ring", with_batch_waiting, {act_take, SMALL}, SMALL, MOST_LOST},
     {"refill from old spans", with_partial_spans, {act_take, SMALL}, SMALL, MOST_LOST},
     {"refill from a new span", with_lcores, {act_take, SMALL}, SMALL, MOST_LOST},
+    {"moving stacks", with_higher_stacks, {act_take, SMALL / 2}, SMALL, MOST_LOST},
     {"flush and detach", with_full_cache, {act_detach, 0}, SMALL, MOST_LOST},
     {"attach", before_attach, {act_attach, 0}, 16 * KIB, 16},
     {"large allocation", with_lcores, {act_take, LARGE}, LARGE, 1},

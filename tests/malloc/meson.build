@@ -38,7 +38,8 @@ if jansson_dep.found()
                                 link_args: '-static')
     script_test = malloc_test + python_test + {
         'depends': [hugeslab_malloc_lib, hugeslab_program],
-        'env': python_test['env'] + {'TEST_HUGESLAB': hugeslab_program.full_path()},
+        'env': python_test['env'] + {'TEST_HUGESLAB': hugeslab_program.full_path(),
+                                     'TEST_CHECKED': get_option('checked').to_string()},
     }
     test('run', python, kwargs: script_test,
          args: [files('run_test.py'), hugeslab_malloc_lib, subject, static_subject, operators])

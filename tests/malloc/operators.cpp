@@ -100,12 +100,16 @@ int main()
 {
     /* More than the heap in all, so a delete that does not free makes glibc grow. */
     constexpr int rounds = 4000;
-    std::size_t glibc_bytes = mallinfo2().arena;
+    struct mallinfo2 glibc = mallinfo2();
+    void *held = operator new(20000);
 
+    CHECK(mallinfo2().uordblks == glibc.uordblks);
+    operator delete(held);
+    own_news = own_deletes = 0;
     use_each_form(0);
     for (int round = 1; round < rounds; round++)
         use_each_form(20000);
-    CHECK(mallinfo2().arena == glibc_bytes);
+    CHECK(mallinfo2().arena == glibc.arena);
     CHECK(own_news == REPLACE * PAIRS * rounds && own_deletes == own_news);
 
     CHECK(throws([] { operator delete(operator new(impossible)); }));

@@ -194,6 +194,8 @@ class Report(unittest.TestCase):
 
 class Prefaulting(unittest.TestCase):
     def residents(self, done):
+        if os.environ.get("TEST_CHECKED") == "true":
+            self.skipTest("the checked build writes to all of every heap")
         return [int(line) >= 48 * MIB for line in done.stdout.split()]
 
     def test_only_the_command_by_default(self):

@@ -22,16 +22,31 @@ static int cpu_of(unsigned lcore_id)
     return -1;
 }
 
-/* The nodes with memory that have an lcore. Without any, EAL's first node. */
+/* The node that hsl_lcore_attach() will look for: the nearest with memory for this process. */
+static int node_serving(int cpu)
+{
+    int own = numa_node_of_cpu(cpu);
+    int nearest = -1;
+
+    for (int node = 0; own >= 0 && node < HSL_MAX_NODES && nearest != own; node++) {
+        if (!numa_bitmask_isbitset(numa_all_nodes_ptr, node) || numa_node_size64(node, NULL) <= 0)
+            continue;
+        if (nearest < 0 || node == own || numa_distance(own, node) < numa_distance(own, nearest))
+            nearest = node;
+    }
+    return nearest;
+}
+
+/* The nodes that serve an lcore. Where the kernel shows none, EAL's first node. */
 uint64_t hsl_dpdk_lcores_nodes(void)
 {
     uint64_t nodes = 0;
 
     for (unsigned id = 0; id < RTE_MAX_LCORE; id++) {
         int cpu = cpu_of(id);
-        int node = cpu >= 0 ? numa_node_of_cpu(cpu) : -1;
+        int node = cpu >= 0 ? node_serving(cpu) : -1;
 
-        if (node >= 0 && node < HSL_MAX_NODES && numa_node_size64(node, NULL) > 0)
+        if (node >= 0)
             nodes |= (uint64_t)1 << node;
     }
     return nodes != 0 ? nodes : (uint64_t)1 << rte_socket_id_by_idx(0);

@@ -29,6 +29,9 @@ foreach mode : ['no-huge', 'in-memory-pa']
     test('driver-' + mode, with_eal, args: [mode, driver_test, load_driver], kwargs: eal_test)
 endforeach
 
+# For the virtual machine of scripts/test-numa.
+executable('nodes_test', 'nodes_test.c', kwargs: eal_program)
+
 # For more kills: meson test secondary --test-args=200
 test('secondary', with_eal, kwargs: eal_test + {'timeout': 600},
      args: ['shared-va', executable('secondary_test', 'secondary_test.c', kwargs: eal_program),

@@ -147,9 +147,9 @@ class Running(FlowsCase):
         def run(setting):
             allocator, lcores = setting
             options = f"--allocator={allocator}", f"--lcores={lcores}"
-            csv, summary = self.meter("--flows=2k", "--packets=50k", SMALL, *options)
+            csv, summary = self.meter("--flows=2k", "--packets=100k", SMALL, *options)
             self.assertEqual((summary["allocator"], summary["lcores"]), setting)
-            self.assertEqual((summary["segments"], summary["dropped"]), (50000, 0))
+            self.assertEqual((summary["segments"], summary["dropped"]), (100000, 0))
             self.assertGreater(summary["flows"], 2 * summary["peak_flows"])
             return sorted(csv.split()), summary["digest"]
 

@@ -72,9 +72,11 @@ HSL_PRIVATE hsl_tag *hsl_tag_of(const void *object)
     return (hsl_tag *)((uintptr_t)object - HSL_TAG_BYTES);
 }
 
-/* Below HSL_TAGGED_CLASSES only for a live tag of this lcore's heap and node. */
-HSL_PRIVATE uint32_t hsl_tag_class(const struct hsl_lcore *lcore, const void *object)
+/* Below HSL_TAGGED_CLASSES only for a live, tagged object of this lcore's heap and node. */
+HSL_PRIVATE uint32_t hsl_own_class(const struct hsl_lcore *lcore, const void *object)
 {
+    if (HSL_UNLIKELY(!((uintptr_t)object & lcore->tag_bit)))
+        return UINT32_MAX;
     return *hsl_tag_of(object) * HSL_TAG_INVERSE - lcore->key;
 }
 
@@ -167,9 +169,7 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
 /* hsl_free() of a live tagged object of this node; for anything else does nothing and says so. */
 HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
 {
-    if (HSL_UNLIKELY(!((uintptr_t)object & lcore->tag_bit)))
-        return false;
-    uint32_t size_class = hsl_tag_class(lcore, object);
+    uint32_t size_class = hsl_own_class(lcore, object);
 
     if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES))
         return false;

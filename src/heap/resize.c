@@ -13,12 +13,6 @@ static bool inspect(const struct hsl_heap *heap, const void *pointer, struct obj
     return misuse == NO_MISUSE;
 }
 
-/* The class of a live tagged object of the lcore's node; otherwise HSL_TAGGED_CLASSES or more. */
-static uint32_t own_class(const struct hsl_lcore *hot, const void *pointer)
-{
-    return (uintptr_t)pointer & hot->tag_bit ? hsl_tag_class(hot, pointer) : UINT32_MAX;
-}
-
 size_t hsl_heap_usable_size(const struct hsl_heap *heap, const void *pointer)
 {
     struct object object;
@@ -28,7 +22,7 @@ size_t hsl_heap_usable_size(const struct hsl_heap *heap, const void *pointer)
 
 size_t hsl_usable_size(const struct hsl_lcore *hot, const void *pointer)
 {
-    uint32_t size_class = own_class(hot, pointer);
+    uint32_t size_class = hsl_own_class(hot, pointer);
 
     return class_is_tagged(size_class) ? class_usable(size_class)
                                        : hsl_heap_usable_size(lcore_of(hot)->heap, pointer);
@@ -91,7 +85,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
 
 void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, size_t align)
 {
-    uint32_t size_class = own_class(hot, pointer);
+    uint32_t size_class = hsl_own_class(hot, pointer);
 
     if (HSL_LIKELY(class_is_tagged(size_class) && align == TAGGED_ALIGN)) {
         size_t room = class_usable(size_class);

@@ -131,7 +131,7 @@ static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
         cut_a_limit(lcore);
 }
 
-void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
+void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted)
 {
     size_t depth = hsl_classes[size_class].depth;
 
@@ -140,19 +140,21 @@ void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
         cut_limit(lcore, size_class);
     adapt(lcore, size_class, depth);
 
-    size_t limit = PEEK(lcore->limit[size_class]), batch = batch_of(lcore, size_class);
+    size_t batch = batch_of(lcore, size_class);
 
-    if (limit == 0) {
-        hsl_supply_give(lcore->heap->shared, lcore->node, lcore, size_class, &object, 1);
-        return;
-    }
-    if (stack_size(lcore, size_class) == limit) {
+    if (stack_room(lcore, size_class) < wanted && batch != 0 &&
+        stack_size(lcore, size_class) >= batch) {
         shed(lcore, size_class, batch);
         if (lcore->surplus[size_class] <= DEPTH_MAX)
             lcore->surplus[size_class] += (uint16_t)batch;
     }
-    *lcore->hot.top[size_class] = object;
-    HSL_PUBLISH(lcore->hot.top[size_class], lcore->hot.top[size_class] + 1);
+}
+
+void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
+{
+    hsl_cache_make_room(lcore, size_class, 1);
+    if (!cache_try_put(lcore, size_class, object))
+        hsl_supply_give(lcore->heap->shared, lcore->node, lcore, size_class, &object, 1);
 }
 
 /* Files a full queue of one class by a copy, if its stack has the room. */
@@ -167,13 +169,13 @@ static bool file_alike(struct lcore *lcore)
         unlike |= classes[slot] ^ size_class;
     if (unlike != 0)
         return false;
-    void **top = lcore->hot.top[size_class];
-
     memcpy(words, classes, sizeof(words));
     for (size_t word = 0; word < COUNT_OF(words); word++)
         unlike |= words[word] ^ size_class * (UINT64_MAX / 0xff);
-    if (unlike != 0 || lcore->end[size_class] - top < HSL_QUEUE_SLOTS)
+    if (unlike != 0 || stack_room(lcore, size_class) < HSL_QUEUE_SLOTS)
         return false;
+    void **top = lcore->hot.top[size_class];
+
     memcpy(top, lcore->hot.queue, sizeof(lcore->hot.queue));
     HSL_PUBLISH(lcore->hot.top[size_class], top + HSL_QUEUE_SLOTS);
     return true;
@@ -217,7 +219,7 @@ static void receive(struct lcore *lcore)
             continue;
         void **top = lcore->hot.top[size_class];
 
-        if (count > (size_t)(lcore->end[size_class] - top)) {
+        if (count > stack_room(lcore, size_class)) {
             left++;
         } else if (hsl_ring_receive(ring, lcore->number, slot, state, top)) {
             hsl_tally_held(lcore->node, lcore, size_class, (int64_t)count);

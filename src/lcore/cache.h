@@ -19,6 +19,9 @@ void hsl_cache_open(struct lcore *lcore);
 /* An object of the lcore's node, with no tag or mark yet; NULL if its spans and ring have none. */
 void *hsl_cache_get(struct lcore *lcore, unsigned size_class);
 
+/* For a stack with room for fewer than `wanted`: raises its limit, or sends away one batch. */
+void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted);
+
 /* Takes an object of the lcore's node onto a stack that is at its limit. */
 void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object);
 

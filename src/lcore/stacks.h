@@ -27,11 +27,15 @@ static inline void **stack_bottom(const struct lcore *lcore, unsigned size_class
                      PEEK(lcore->bottom[size_class]) * sizeof(void *));
 }
 
-/* For its own thread only. */
-static inline size_t stack_size(const struct lcore *lcore, unsigned size_class)
+/* These two are for its own thread only. */
+static inline size_t stack_room(const struct lcore *lcore, size_t size_class)
 {
-    return PEEK(lcore->limit[size_class]) -
-           (size_t)(lcore->end[size_class] - lcore->hot.top[size_class]);
+    return (size_t)(lcore->end[size_class] - lcore->hot.top[size_class]);
+}
+
+static inline size_t stack_size(const struct lcore *lcore, size_t size_class)
+{
+    return PEEK(lcore->limit[size_class]) - stack_room(lcore, size_class);
 }
 
 /* Holds for a thread that was killed; from another thread it is a fair guess. */

@@ -19,7 +19,7 @@ BUDGETS = {
     "mid": (41, 7),
     "thread": (46, 8),
     "aligned": (100, 15),
-    "bulk": (17, 3),
+    "bulk": (16, 3),
     "large": (2400, 280),
     "no-lcore": (850, 100),
 }

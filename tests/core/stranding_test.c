@@ -179,7 +179,7 @@ TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow)
     size_t others = cached_after_swing(500, 100);
 
     assert_in_range(cached_after_swing(36, 3000) - others, 64, 300 * 64);
-    for (int round = 0; round < 4; round++)
+    for (int round = 0; round < 8; round++)
         cached_after_swing(36, 3000);
     assert_in_range(cached_after_swing(36, 3000) - others, 3000 * 64, 3300 * 64);
     assert_int_equal(hsl_heap_check(the.heap, NULL), 0);

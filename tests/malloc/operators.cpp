@@ -102,9 +102,10 @@ int main()
     constexpr int rounds = 4000;
     struct mallinfo2 glibc = mallinfo2();
     void *held = operator new(20000);
+    bool from_glibc = mallinfo2().uordblks != glibc.uordblks;
 
-    CHECK(mallinfo2().uordblks == glibc.uordblks);
     operator delete(held);
+    CHECK(!from_glibc);
     own_news = own_deletes = 0;
     use_each_form(0);
     for (int round = 1; round < rounds; round++)

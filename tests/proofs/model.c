@@ -10,6 +10,7 @@
 #include "shadow.h"
 
 #define MAX_REGIONS 4
+#define MAX_SWING 10000
 #define REGION_SPACING (40 * MIB)
 #define GUARD_BYTES 32 /* the most that a watched heap adds to a request */
 
@@ -266,6 +267,27 @@ static void plan_a_failure(void)
     }
 }
 
+/* More objects than the shadow holds come and go, so that a stack deepens and moves the others. */
+static void swing(void)
+{
+    static struct item items[MAX_SWING];
+    struct hsl_lcore *lcore = draw_lcore();
+    size_t size = draw(100), align = (size_t)16 << draw(2), wanted = draw(MAX_SWING);
+
+    for (size_t round = 0; lcore != NULL && round < 3; round++) {
+        size_t count = 0;
+
+        for (void *object; count < wanted && (object = hsl_alloc_aligned(lcore, size, align));)
+            items[count++] = item_stamp(object, size, ++model.serial);
+        if (count < wanted)
+            verify_no_room(size, align, node_for(lcore));
+        while (count-- > 0) {
+            item_verify(items[count], SIZE_MAX);
+            hsl_free(lcore, items[count].at);
+        }
+    }
+}
+
 static void change_lcore(void)
 {
     struct hsl_lcore **lcore = &model.lcores[draw(MODEL_LCORES)];
@@ -324,7 +346,9 @@ static void rare_step(void)
         grow((int)draw(MODEL_NODES));
     else if (choice < 3)
         audit();
-    else if (choice < 8)
+    else if (choice < 5)
+        swing();
+    else if (choice < 9)
         plan_a_failure();
     else
         change_lcore();

@@ -39,7 +39,10 @@ static struct trial *trial;
 static struct hsl_heap *live_heap;
 static char *shared_block, *spare_block;
 
-/* The others cannot fail on what the caller owns, or fail only after doing their work. */
+/*
+ * The others cannot fail on what the caller owns, or fail only after doing their work. Only hwloc
+ * lists directories, and its version 2.12 aborts if that of the CPUs seems empty.
+ */
 static bool can_fail(const struct seccomp_data *call)
 {
     int number = call->nr;
@@ -47,7 +50,8 @@ static bool can_fail(const struct seccomp_data *call)
     if (number == SCMP_SYS(newfstatat))
         return !(call->args[3] & AT_EMPTY_PATH);
     return number != SCMP_SYS(munmap) && number != SCMP_SYS(close) && number != SCMP_SYS(fcntl) &&
-           number != SCMP_SYS(fstat) && number != SCMP_SYS(getpid);
+           number != SCMP_SYS(fstat) && number != SCMP_SYS(getpid) &&
+           number != SCMP_SYS(getdents64);
 }
 
 static void *supervise(void *unused)

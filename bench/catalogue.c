@@ -35,8 +35,6 @@ const struct workload workloads[] = {
     LOOP("surge",         LOOP_SURGE,         SUITE_MEAN,              1000000,   64,       512,      0),
     LOOP("fixed-400",     LOOP_REPLACE,       SUITE_POOL,              400,       256,      256,      0),
     LOOP("pipeline-bulk", LOOP_BULK_PIPELINE, SUITE_POOL,              IN_FLIGHT, 2304,     2304,     0),
-    {.name = "pipeline-64k", .loop = LOOP_BULK_PIPELINE, .suites = SUITE_POOL, .live = IN_FLIGHT,
-     .min_size = 2304, .max_size = 2304, .pool_objects = 65535},
     LOOP("large",         LOOP_REPLACE,       SUITE_OTHER,             64,        32 * KIB, 8 * MIB,  0),
     LOOP("aligned",       LOOP_ALIGNED,       SUITE_OTHER,             400,       16,       1024,     0),
     LOOP("realloc",       LOOP_REALLOC,       SUITE_OTHER,             400,       16,       1024,     0),

@@ -61,7 +61,6 @@ struct workload {
     size_t min_size;
     size_t max_size;
     enum order order;
-    size_t pool_objects; /* the least that a pool has; otherwise pools are just large enough */
     /* LOOP_APPLICATION only. */
     char application[NAME_BYTES];
     char unit[NAME_BYTES];

@@ -51,8 +51,7 @@ static size_t reservation_of(const struct options *options, const struct result 
 {
     const struct workload *workload = result->workload;
     size_t each = workload->min_size + workload->max_size + CACHE_LINE;
-    size_t bytes = result->threads * (workload->live * each + 4 * workload->max_size) +
-                   workload->pool_objects * (workload->max_size + 4 * CACHE_LINE);
+    size_t bytes = result->threads * (workload->live * each + 4 * workload->max_size);
 
     if (workload->loop == LOOP_SHIFT)
         bytes *= 2;

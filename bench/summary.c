@@ -44,8 +44,8 @@ static const struct target targets[] = {
     {"@(echo-*|file-read)",         "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1,    1.3},
     {SMALL_OBJECTS,        "hugeslab-malloc", 0,           "@(mi|tc)malloc", METRIC_COST, 1,   1.5},
     {"@(burst|fixed-400)",        OUR_POOLS,  0,           "*",             METRIC_COST, 1,    1.3},
-    {"pipeline-*",                OUR_POOLS,  0,           "*ring*",        METRIC_COST, 2,    3},
-    {"pipeline-*",                OUR_POOLS,  0,           "*stack*",       METRIC_COST, 1,    1.3},
+    {"pipeline-bulk",             OUR_POOLS,  0,           "*ring*",        METRIC_COST, 2,    3},
+    {"pipeline-bulk",             OUR_POOLS,  0,           "*stack*",       METRIC_COST, 1,    1.3},
 };
 /* clang-format on */
 

@@ -39,7 +39,7 @@ void pools_create(const struct plan *plan,
                     peak(jumbos, JUMBO_MIN, JUMBO_MAX, index, 5);
             count = count > 0 ? max_size(count, cached) : 0;
         } else if (count > 0) {
-            count = max_size(count + cached * plan->threads, work->pool_objects);
+            count += cached * plan->threads;
         }
         if (count > 0)
             create(index, min_size((size_t)2 << index, largest), count, cache);

@@ -10,6 +10,8 @@
 #define DENIALS_PER_CUT 16
 #define DENIALS_PER_BLOCK_SEARCH 1024
 #define DEPTH_MAX 8192
+#define LOOKAHEAD 16
+#define LOOKAHEAD_FILINGS 256
 
 /* To the ring of the lcore that last took from the first object's span, or else to the spans. */
 static void send(struct lcore *lcore, unsigned size_class, void *const *objects, size_t count)
@@ -131,6 +133,33 @@ static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
         cut_a_limit(lcore);
 }
 
+/*
+ * Objects that were allocated together and die in order, as when a table is torn down, are read
+ * from cold memory at addresses that can be foreseen.
+ */
+static void note_order(struct lcore *lcore, unsigned size_class)
+{
+    void *const *top = lcore->hot.top[size_class];
+    ptrdiff_t span = stack_size(lcore, size_class) >= 3 ? (intptr_t)top[-1] - (intptr_t)top[-3] : 0;
+    ptrdiff_t stride = hsl_classes[size_class].stride;
+
+    if (span == 2 * stride || span == -2 * stride) {
+        lcore->lookahead = span > 0 ? LOOKAHEAD : -LOOKAHEAD;
+        lcore->lookahead_filings = LOOKAHEAD_FILINGS;
+    } else {
+        lcore->lookahead_filings /= 2;
+    }
+}
+
+__attribute__((noinline)) static void look_ahead(struct lcore *lcore)
+{
+    lcore->lookahead_filings--;
+    for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++)
+        hsl_prefetch_to_write((void *)((intptr_t)lcore->hot.queue[slot] +
+                                       (ptrdiff_t)lcore->lookahead *
+                                           hsl_classes[lcore->hot.queue_class[slot]].stride));
+}
+
 void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted)
 {
     size_t depth = hsl_classes[size_class].depth;
@@ -144,6 +173,7 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 
     if (stack_room(lcore, size_class) < wanted && batch != 0 &&
         stack_size(lcore, size_class) >= batch) {
+        note_order(lcore, size_class);
         shed(lcore, size_class, batch);
         if (lcore->surplus[size_class] <= DEPTH_MAX)
             lcore->surplus[size_class] += (uint16_t)batch;
@@ -194,7 +224,11 @@ void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
 
     if (HSL_UNLIKELY(end - start != HSL_QUEUE_SLOTS)) {
         file_each(lcore, start, end);
-    } else if (!file_alike(lcore)) {
+        return;
+    }
+    if (HSL_UNLIKELY(lcore->lookahead_filings != 0))
+        look_ahead(lcore);
+    if (!file_alike(lcore)) {
 #pragma GCC unroll 64
         for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++) {
             if (HSL_UNLIKELY(!cache_try_put(lcore, hot->queue_class[slot], hot->queue[slot]))) {

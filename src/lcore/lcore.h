@@ -35,6 +35,8 @@ struct lcore {
     size_t granted;               /* the sum of limit * charge */
     unsigned denials;             /* of a higher limit, for want of budget */
     unsigned victim;              /* the class whose limit was last cut */
+    int lookahead;                /* in slots, while objects are freed in address order */
+    unsigned lookahead_filings;   /* how much longer that is believed */
     unsigned evictions;           /* from its ring */
 
     /* Other nodes' objects, on their way home. */

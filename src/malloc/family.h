@@ -6,6 +6,7 @@
 #include "thread/handle.h"
 
 #define EXPORT __attribute__((visibility("default")))
+#define UNUSED __attribute__((unused))
 
 /* From the heap, or else from glibc. `align` is a power of two. */
 __attribute__((visibility("hidden"))) void *hsl_family_allocate(size_t size, size_t align);

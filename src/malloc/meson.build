@@ -3,7 +3,8 @@
 malloc_map = meson.current_source_dir() / 'exports.map'
 hugeslab_malloc_lib = shared_library(
     'hugeslab-malloc',
-    'family.c', 'glibc.c', 'new.c', 'numa.c', 'overflow.c', 'record.c', 'settings.c', 'start.c',
+    'allocx.c', 'family.c', 'glibc.c', 'new.c', 'numa.c', 'overflow.c', 'record.c', 'settings.c',
+    'start.c',
     objects: [hugeslab_lib.extract_objects(engine_sources, mapping_sources),
               hugeslab_thread_lib.extract_objects(thread_sources)],
     c_args: ['-fno-plt', '-ftls-model=initial-exec', '-fsemantic-interposition', '-fexceptions',

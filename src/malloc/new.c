@@ -24,7 +24,6 @@
 #define OPERATOR(symbol, head)                                                                     \
     EXPORT head __asm__(symbol);                                                                   \
     head
-#define UNUSED __attribute__((unused))
 
 /* The linker's bounds of this library's code. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));

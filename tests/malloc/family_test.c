@@ -150,6 +150,43 @@ TEST(sized_frees_free)
     require(in_heap(object) && mallinfo2().uordblks < MIB);
 }
 
+#define ZEROED 0x40
+
+TEST(jemallocs_calls_mix_with_the_family)
+{
+    void *(*mallocx)(size_t, int) = dlsym(RTLD_DEFAULT, "mallocx");
+    void *(*rallocx)(void *, size_t, int) = dlsym(RTLD_DEFAULT, "rallocx");
+    size_t (*xallocx)(void *, size_t, size_t, int) = dlsym(RTLD_DEFAULT, "xallocx");
+    size_t (*sallocx)(void *, int) = dlsym(RTLD_DEFAULT, "sallocx");
+    size_t (*nallocx)(size_t, int) = dlsym(RTLD_DEFAULT, "nallocx");
+    void (*dallocx)(void *, int) = dlsym(RTLD_DEFAULT, "dallocx");
+    void (*sdallocx)(void *, size_t, int) = dlsym(RTLD_DEFAULT, "sdallocx");
+
+    if (getenv("LD_PRELOAD") == NULL)
+        skip_because("glibc has none of them");
+    for (size_t size = 1; size < 4 * MIB; size = size * 3 + 1) {
+        for (int shift = 0; shift <= 12; shift += 6) {
+            check_and_free(mallocx(size, shift), nallocx(size, shift), 1 << shift);
+            char *object = mallocx(size, shift | ZEROED);
+            size_t room = sallocx(object, 0);
+
+            require(room == malloc_usable_size(object) && holds_only(object, room, 0));
+            assert_int_equal(xallocx(object, 2 * room, 0, 0), room);
+            object = rallocx(memset(object, 7, room), 2 * room, shift | ZEROED);
+            require(holds_only(object, room, 7) && holds_only(object + room, room, 0));
+            object = rallocx(object, size, shift);
+            require(holds_only(object, size, 7));
+            check_and_free(object, size, 1 << shift);
+        }
+    }
+    for (size_t total = 0; total < 2 * RESERVE; total += 16 * KIB) {
+        dallocx(malloc(16 * KIB), 0);
+        sdallocx(malloc(16 * KIB), 16 * KIB, 0);
+    }
+    require(mallinfo2().uordblks < MIB);
+    require(mallocx(huge, 0) == NULL && nallocx(huge, 0) == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +199,7 @@ int main(void)
         cmocka_unit_test(bad_alignments_fail_with_einval),
         cmocka_unit_test(free_keeps_errno),
         cmocka_unit_test(sized_frees_free),
+        cmocka_unit_test(jemallocs_calls_mix_with_the_family),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -299,7 +299,9 @@ class Library(unittest.TestCase):
         self.assertEqual([line.split()[-1] for line in needed], ["[libc.so.6]"])
         names = plain("nm", "-D", "--defined-only", "-j", LIBRARY).stdout.split()
         self.assertEqual(len([name for name in names if name.startswith("_Z")]), 20)
-        self.assertEqual([name for name in names if not name.startswith("_Z")],
+        self.assertEqual([name[:-6] for name in names if name.endswith("allocx")],
+                         ["d", "m", "n", "r", "s", "sd", "x"])
+        self.assertEqual([name for name in names if name[:2] != "_Z" and name[-1] != "x"],
                          ["aligned_alloc", "calloc", "free", "free_aligned_sized", "free_sized",
                           "malloc", "malloc_usable_size", "memalign", "posix_memalign", "pvalloc",
                           "realloc", "reallocarray", "valloc"])

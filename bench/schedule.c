@@ -31,7 +31,7 @@ static unsigned repeats_of(const struct options *options, const struct workload 
     if (workload->loop == LOOP_SURGE || !(workload->suites & (SUITE_MEAN | SUITE_POOL)))
         return SAMPLES_PER_PROCESS;
     /* Cross-core times jump when a hypervisor moves the virtual CPUs. */
-    return (crosses_cores(workload) ? 4 : 3) * SAMPLES_PER_PROCESS;
+    return (crosses_cores(workload) ? 7 : 3) * SAMPLES_PER_PROCESS;
 }
 
 static unsigned threads_of(const struct options *options, const struct workload *workload)
@@ -113,7 +113,7 @@ static size_t batch_bytes(void)
  * `samples` samples each. Returns the first row left out.
  */
 static size_t batch_run(const struct options *options, struct result *result, size_t first,
-                        size_t samples, size_t repeats)
+                        size_t done, size_t samples, size_t repeats)
 {
     struct process processes[MAX_ALLOCATORS] = {{0}};
     struct sample sample;
@@ -135,7 +135,10 @@ static size_t batch_run(const struct options *options, struct result *result, si
             row_fail(&result->rows[i], &sample);
     }
     for (size_t turn = 0; turn < samples; turn++) {
-        for (size_t i = first; i < end; i++) {
+        for (size_t step = 0; step < end - first; step++) {
+            /* The first sample after a pause is often slower, so the rows take turns at that too.
+             */
+            size_t i = first + (step + done) % (end - first);
             struct row *row = &result->rows[i];
 
             if (processes[i].pid == 0)
@@ -209,8 +212,8 @@ void schedule_run(const struct options *options, const struct workload *workload
     }
     for (size_t done = 0; done < repeats; done += per_process) {
         for (size_t first = 0; first < result->row_count;)
-            first =
-                batch_run(options, result, first, min_size(per_process, repeats - done), repeats);
+            first = batch_run(options, result, first, done, min_size(per_process, repeats - done),
+                              repeats);
     }
     for (size_t i = 0; i < result->row_count && workload->loop == LOOP_SHIFT; i++) {
         if (!row_failed(&result->rows[i]))

@@ -15,6 +15,7 @@ engine_sources = depot_sources + files(
     'lcore/handle.c',
     'lcore/misuse.c',
     'lcore/outbound.c',
+    'lcore/queue.c',
     'lcore/ring.c',
     'lcore/stacks.c',
     'lcore/supply.c',

@@ -118,7 +118,7 @@ struct hsl_region {
 HSL_INLINE struct hsl_heap *hsl_heap_create(const struct hsl_config *config,
                                             struct hsl_error *error);
 
-/* Reserves `bytes` more on `node`, which may be new to the heap. Returns 0 or -errno. */
+/* Reserves `bytes` more on `node`: old, new, or HSL_NODE_ANY for the caller's. 0 or -errno. */
 HSL_API int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_error *error);
 
 /* Adds supplied memory to a live heap. Returns 0 or -errno. */

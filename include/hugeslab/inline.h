@@ -166,18 +166,6 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
         HSL_FOR_LAYOUT(hsl_queue_file)(lcore);
 }
 
-/* hsl_free() of a live tagged object of this node; for anything else does nothing and says so. */
-HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
-{
-    uint32_t size_class = hsl_own_class(lcore, object);
-
-    if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES))
-        return false;
-    *hsl_tag_of(object) = 0;
-    hsl_queue_add(lcore, object, size_class);
-    return true;
-}
-
 HSL_INLINE void *hsl_alloc(struct hsl_lcore *lcore, size_t size)
 {
     return hsl_alloc_aligned(lcore, size, 16);
@@ -192,8 +180,14 @@ HSL_INLINE void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size, size_t 
 
 HSL_INLINE void hsl_free(struct hsl_lcore *lcore, void *object)
 {
-    if (HSL_UNLIKELY(!hsl_free_cached(lcore, object)))
+    uint32_t size_class = hsl_own_class(lcore, object);
+
+    if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES)) {
         HSL_FOR_LAYOUT(hsl_free_slow)(lcore, object);
+        return;
+    }
+    *hsl_tag_of(object) = 0;
+    hsl_queue_add(lcore, object, size_class);
 }
 
 HSL_INLINE void *hsl_realloc(struct hsl_lcore *lcore, void *object, size_t size)

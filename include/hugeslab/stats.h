@@ -57,8 +57,7 @@ struct hsl_lcore_stats {
     struct hsl_events events;
 };
 
-/* Allocation starts to fail as `used` nears `capacity`, or for a new size once `unassigned` is 0.
- */
+/* Once `unassigned` is 0, only the free slots of the sizes in use are left. */
 struct hsl_fill {
     size_t capacity;   /* reserved less metadata */
     size_t used;       /* in use or in caches; each lcore reports within 1/1024 of the node */

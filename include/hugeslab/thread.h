@@ -78,11 +78,6 @@ HSL_PRIVATE bool hsl_thread_window_holds(const void *object)
     return (uintptr_t)object - HSL_THREAD.window < HSL_THREAD.window_bytes;
 }
 
-HSL_PRIVATE bool hsl_thread_free_cached(void *object)
-{
-    return HSL_LIKELY(hsl_thread_window_holds(object)) && hsl_free_cached(HSL_THREAD.lcore, object);
-}
-
 HSL_INLINE struct hsl_lcore *hsl_thread_lcore(void)
 {
     return HSL_LIKELY(HSL_THREAD.window_bytes != 0) ? HSL_THREAD.lcore
@@ -98,7 +93,9 @@ HSL_INLINE void *hsl_thread_malloc(size_t size)
 
 HSL_INLINE void hsl_thread_free(void *object)
 {
-    if (HSL_UNLIKELY(!hsl_thread_free_cached(object)))
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        hsl_free(HSL_THREAD.lcore, object);
+    else
         HSL_FOR_LAYOUT(hsl_thread_free_slow)(object);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "heap/setup.h"
+#include "lcore/lcore.h"
 #include "os/process.h"
 #include "os/reserve.h"
 #include "os/supplied.h"
@@ -124,6 +125,8 @@ int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_erro
                              "this heap is in shared memory, and processes that join it could not "
                              "reach a private reservation; map more in each of them and call "
                              "hsl_heap_add_memory()");
+    if (result == 0 && node == HSL_NODE_ANY)
+        node = hsl_node_choose(heap->shared, NULL, node)->id;
     if (result == 0)
         result = hsl_setup_check_size("the size to grow by", bytes, error);
     if (result == 0)

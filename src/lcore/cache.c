@@ -2,6 +2,7 @@
 #include "lcore/cache.h"
 
 #include "lcore/outbound.h"
+#include "lcore/queue.h"
 #include "lcore/supply.h"
 #include "slab/span.h"
 
@@ -10,8 +11,6 @@
 #define DENIALS_PER_CUT 16
 #define DENIALS_PER_BLOCK_SEARCH 1024
 #define DEPTH_MAX 8192
-#define LOOKAHEAD 16
-#define LOOKAHEAD_FILINGS 256
 
 /* To the ring of the lcore that last took from the first object's span, or else to the spans. */
 static void send(struct lcore *lcore, unsigned size_class, void *const *objects, size_t count)
@@ -72,37 +71,6 @@ static void cut_a_limit(struct lcore *lcore)
     cut_limit(lcore, lcore->victim);
 }
 
-/* The queue's objects lie from here up to queue_end(). */
-static size_t queue_start(const struct lcore *lcore)
-{
-    return HSL_QUEUE_SLOTS - PEEK(lcore->queue_depth);
-}
-
-static size_t queue_end(const struct lcore *lcore)
-{
-    return (size_t)(HSL_QUEUE_SLOTS + __atomic_load_n(&lcore->hot.queue_next, __ATOMIC_RELAXED));
-}
-
-/* Returns the former queue_end(). */
-static size_t empty_queue(struct lcore *lcore)
-{
-    size_t end = queue_end(lcore);
-
-    HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)PEEK(lcore->queue_depth));
-    return end;
-}
-
-static void fit_queue(struct lcore *lcore, size_t budget)
-{
-    size_t depth = clamp_size(budget / 8 / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
-
-    if (depth != PEEK(lcore->queue_depth) && queue_start(lcore) == queue_end(lcore)) {
-        POKE_IN_ORDER(lcore->queue_depth, 0);
-        HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)depth);
-        POKE_IN_ORDER(lcore->queue_depth, depth);
-    }
-}
-
 /*
  * Called on each miss of a class, by an empty stack or a full one. Its limit doubles up to `depth`
  * while the budget lasts, so the classes that a program uses get the room.
@@ -112,7 +80,7 @@ static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
     size_t budget = cache_budget(lcore->node), for_stacks = budget / 8 * 6;
     size_t charge = hsl_classes[size_class].charge;
 
-    fit_queue(lcore, budget);
+    hsl_queue_fit(lcore, budget / 8);
     while (lcore->granted > for_stacks)
         cut_a_limit(lcore);
     if (PEEK(lcore->stack_block) == NULL) {
@@ -133,33 +101,6 @@ static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
         cut_a_limit(lcore);
 }
 
-/*
- * Objects that were allocated together and die in order, as when a table is torn down, are read
- * from cold memory at addresses that can be foreseen.
- */
-static void note_order(struct lcore *lcore, unsigned size_class)
-{
-    void *const *top = lcore->hot.top[size_class];
-    ptrdiff_t span = stack_size(lcore, size_class) >= 3 ? (intptr_t)top[-1] - (intptr_t)top[-3] : 0;
-    ptrdiff_t stride = hsl_classes[size_class].stride;
-
-    if (span == 2 * stride || span == -2 * stride) {
-        lcore->lookahead = span > 0 ? LOOKAHEAD : -LOOKAHEAD;
-        lcore->lookahead_filings = LOOKAHEAD_FILINGS;
-    } else {
-        lcore->lookahead_filings /= 2;
-    }
-}
-
-__attribute__((noinline)) static void look_ahead(struct lcore *lcore)
-{
-    lcore->lookahead_filings--;
-    for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++)
-        hsl_prefetch_to_write((void *)((intptr_t)lcore->hot.queue[slot] +
-                                       (ptrdiff_t)lcore->lookahead *
-                                           hsl_classes[lcore->hot.queue_class[slot]].stride));
-}
-
 void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted)
 {
     size_t depth = hsl_classes[size_class].depth;
@@ -173,7 +114,7 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 
     if (stack_room(lcore, size_class) < wanted && batch != 0 &&
         stack_size(lcore, size_class) >= batch) {
-        note_order(lcore, size_class);
+        hsl_queue_note_order(lcore, size_class);
         shed(lcore, size_class, batch);
         if (lcore->surplus[size_class] <= DEPTH_MAX)
             lcore->surplus[size_class] += (uint16_t)batch;
@@ -185,58 +126,6 @@ void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
     hsl_cache_make_room(lcore, size_class, 1);
     if (!cache_try_put(lcore, size_class, object))
         hsl_supply_give(lcore->heap->shared, lcore->node, lcore, size_class, &object, 1);
-}
-
-/* Files a full queue of one class by a copy, if its stack has the room. */
-static bool file_alike(struct lcore *lcore)
-{
-    const uint8_t *classes = lcore->hot.queue_class;
-    unsigned size_class = classes[0];
-    uint64_t words[HSL_QUEUE_SLOTS / 8], unlike = 0;
-
-    /* One branch, which mixed classes hardly ever pass. */
-    for (size_t slot = 7; slot < HSL_QUEUE_SLOTS; slot += HSL_QUEUE_SLOTS / 4)
-        unlike |= classes[slot] ^ size_class;
-    if (unlike != 0)
-        return false;
-    memcpy(words, classes, sizeof(words));
-    for (size_t word = 0; word < COUNT_OF(words); word++)
-        unlike |= words[word] ^ size_class * (UINT64_MAX / 0xff);
-    if (unlike != 0 || stack_room(lcore, size_class) < HSL_QUEUE_SLOTS)
-        return false;
-    void **top = lcore->hot.top[size_class];
-
-    memcpy(top, lcore->hot.queue, sizeof(lcore->hot.queue));
-    HSL_PUBLISH(lcore->hot.top[size_class], top + HSL_QUEUE_SLOTS);
-    return true;
-}
-
-__attribute__((noinline)) static void file_each(struct lcore *lcore, size_t slot, size_t end)
-{
-    for (; slot < end; slot++)
-        cache_put(lcore, lcore->hot.queue_class[slot], lcore->hot.queue[slot]);
-}
-
-void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
-{
-    struct lcore *lcore = lcore_of(hot);
-    size_t start = queue_start(lcore), end = empty_queue(lcore);
-
-    if (HSL_UNLIKELY(end - start != HSL_QUEUE_SLOTS)) {
-        file_each(lcore, start, end);
-        return;
-    }
-    if (HSL_UNLIKELY(lcore->lookahead_filings != 0))
-        look_ahead(lcore);
-    if (!file_alike(lcore)) {
-#pragma GCC unroll 64
-        for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++) {
-            if (HSL_UNLIKELY(!cache_try_put(lcore, hot->queue_class[slot], hot->queue[slot]))) {
-                file_each(lcore, slot, HSL_QUEUE_SLOTS);
-                return;
-            }
-        }
-    }
 }
 
 /* Moves every batch of the ring that fits onto its stack. */
@@ -314,7 +203,7 @@ void hsl_cache_flush(struct lcore *lcore)
 {
     const struct shared_heap *shared = lcore->heap->shared;
 
-    for (size_t slot = queue_start(lcore), end = empty_queue(lcore); slot < end; slot++)
+    for (size_t slot = queue_start(lcore), end = queue_clear(lcore); slot < end; slot++)
         hsl_supply_give(shared, lcore->node, lcore, lcore->hot.queue_class[slot],
                         &lcore->hot.queue[slot], 1);
     for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
@@ -334,7 +223,7 @@ void hsl_cache_open(struct lcore *lcore)
 {
     memset(lcore->surplus, 0, sizeof(lcore->surplus));
     hsl_stacks_reset(lcore);
-    fit_queue(lcore, cache_budget(lcore->node));
+    hsl_queue_fit(lcore, cache_budget(lcore->node) / 8);
     hsl_stacks_find_block(lcore);
 }
 

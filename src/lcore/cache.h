@@ -10,9 +10,6 @@
 
 #include "lcore/stacks.h"
 
-/* The largest charge of a class whose objects go through the queue. */
-#define QUEUED_MAX (37 * KIB)
-
 /* Makes a new handle's cache empty. */
 void hsl_cache_open(struct lcore *lcore);
 

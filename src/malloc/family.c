@@ -26,9 +26,7 @@ __attribute__((noinline)) void *hsl_family_allocate(size_t size, size_t align)
 
 __attribute__((noinline)) void hsl_family_free_slow(void *object)
 {
-    if (hsl_thread_window_holds(object))
-        HSL_FOR_LAYOUT(hsl_free_slow)(HSL_THREAD.lcore, object);
-    else if (process_owns(object))
+    if (process_owns(object))
         HSL_FOR_LAYOUT(hsl_thread_free_slow)(object);
     else if (object != NULL)
         hsl_overflow_free(object);

@@ -26,7 +26,9 @@ HSL_PRIVATE void *family_allocate(size_t size)
 
 HSL_PRIVATE void family_free(void *object)
 {
-    if (HSL_UNLIKELY(!hsl_thread_free_cached(object)))
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        hsl_free(HSL_THREAD.lcore, object);
+    else
         hsl_family_free_slow(object);
 }
 

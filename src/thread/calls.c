@@ -58,7 +58,7 @@ void *hsl_thread_aligned_alloc(size_t align, size_t size)
     return HSL_LIKELY(object != NULL) ? object : allocate_aligned(align, size);
 }
 
-__attribute__((noinline)) static void free_outside_window(void *object)
+void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
 {
     if (!is_ours(object)) {
         free(object);
@@ -70,14 +70,6 @@ __attribute__((noinline)) static void free_outside_window(void *object)
         hsl_free(lcore, object);
     else
         hsl_heap_free(hsl_thread_heap(), object);
-}
-
-void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
-{
-    if (HSL_LIKELY(hsl_thread_window_holds(object)))
-        HSL_FOR_LAYOUT(hsl_free_slow)(HSL_THREAD.lcore, object);
-    else
-        free_outside_window(object);
 }
 
 size_t hsl_thread_usable_size(const void *object)

@@ -97,6 +97,7 @@ TEST(bad_configurations_are_named)
     assert_refused(CONFIG(.pages = (enum hsl_pages)6), EINVAL, "pages is 6");
     assert_refused(CONFIG(.node_count = 1), EINVAL, "without its array");
     assert_refused(CONFIG(.memory = &(struct hsl_memory){0}), EINVAL, "memory_count is 0");
+    assert_refused(CONFIG(.nodes = (int[]){0}), EINVAL, "node_count is 0");
     assert_refused(CONFIG(.nodes = (int[]){-1}, .node_count = 1), ENODEV, "no node -1");
     assert_refused(CONFIG(.nodes = (int[]){64}, .node_count = 1), ENODEV, "no node 64");
 }
@@ -140,7 +141,7 @@ TEST(growing_keeps_the_page_setting)
     need_thp();
     struct hsl_heap *heap = create(CONFIG(.bytes_per_node = 8 * MIB, .pages = HSL_PAGES_THP));
 
-    assert_int_equal(hsl_heap_grow(heap, hsl_heap_region(heap, 0)->node, 5 * MIB, NULL), 0);
+    assert_int_equal(hsl_heap_grow(heap, HSL_NODE_ANY, 5 * MIB, NULL), 0);
     assert_real(hsl_heap_region(heap, 1), HSL_PAGES_THP, 4 * MIB);
     hsl_heap_destroy(heap);
 }

@@ -95,15 +95,11 @@ TEST(libc_pointers_go_to_libc_even_behind_a_valid_tag)
 
     void *ours = hsl_thread_malloc(20), *theirs[64];
 
-    /* The top of glibc's size word lies where a tag would, and is restored before glibc reads it.
-     */
+    /* The window alone decides whether a tag is read. */
+    assert_true(hsl_thread_window_holds(ours));
     for (size_t i = 0; i < COUNT_OF(theirs); i++) {
         theirs[i] = malloc(40);
-        hsl_tag saved = *hsl_tag_of(theirs[i]);
-
-        *hsl_tag_of(theirs[i]) = *hsl_tag_of(ours);
-        assert_false(hsl_thread_free_cached(theirs[i]));
-        *hsl_tag_of(theirs[i]) = saved;
+        assert_false(hsl_thread_window_holds(theirs[i]));
     }
     size_t before = mallinfo2().uordblks;
 

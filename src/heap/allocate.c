@@ -153,6 +153,13 @@ void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t 
 {
     if (!align_is_valid(align))
         return NULL;
+    /* The inline path leaves the sizes that are too big for a tag to this one. */
+    void *object = size > HSL_TAGGED_MAX && align <= TAGGED_ALIGN
+                       ? hsl_alloc_aligned_cached(hot, size, 2 * TAGGED_ALIGN)
+                       : NULL;
+
+    if (object != NULL)
+        return object;
     return hsl_object_allocate(lcore_of(hot)->heap, lcore_of(hot), size, align, HSL_NODE_ANY);
 }
 

@@ -74,7 +74,7 @@ __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lco
         hsl_misuse_report(heap, misuse, pointer, object.room);
 }
 
-/* Queues a live, untagged object of up to 32 KiB in the window; for anything else says no. */
+/* Caches a live, untagged slot in the window; for anything else says no. */
 HSL_PRIVATE bool free_untagged(struct lcore *lcore, void *pointer)
 {
     const struct window *window = &lcore->window;
@@ -87,13 +87,16 @@ HSL_PRIVATE bool free_untagged(struct lcore *lcore, void *pointer)
     uint64_t mark = window->free_mark ^ (uintptr_t)pointer;
 
     if (HSL_UNLIKELY(
-            class_is_tagged(use.size_class) || use.size_class >= FIRST_BIG_CLASS ||
+            class_is_tagged(use.size_class) ||
             slot_check(&window->descriptors[offset / SLAB_BYTES - use.position], use.size_class,
                        (uint32_t)use.position * SLAB_BYTES + offset % SLAB_BYTES) != NO_MISUSE ||
             *(object_word *)pointer == mark))
         return false;
     *(object_word *)pointer = mark;
-    hsl_queue_add(&lcore->hot, pointer, use.size_class);
+    if (HSL_LIKELY(use.size_class < FIRST_BIG_CLASS))
+        hsl_queue_add(&lcore->hot, pointer, use.size_class);
+    else
+        cache_put(lcore, use.size_class, pointer);
     return true;
 }
 

@@ -13,7 +13,7 @@
 #define TAGGED_ALIGN 16
 #define TINY_CLASSES 33
 #define TINY_STRIDE_MAX (TINY_CLASSES * 32)
-#define FIRST_BIG_CLASS (HSL_CLASSES - 12) /* above 32 KiB */
+#define FIRST_BIG_CLASS (HSL_CLASSES - 12) /* above 32 KiB: too big to wait in the free queue */
 #define CLASS_LARGE HSL_CLASSES            /* runs of slabs; counted by the slab */
 #define SMALL_DEPTH 256
 

@@ -175,11 +175,11 @@ TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow)
 {
     fixture_open(64 * MIB);
     /* Its neighbours' stacks move as this one grows and shrinks. */
-    cached_after_swing(20, 100);
+    cached_after_swing(4, 100);
     size_t others = cached_after_swing(500, 100);
 
     assert_in_range(cached_after_swing(36, 3000) - others, 64, 300 * 64);
-    for (int round = 0; round < 8; round++)
+    for (int round = 0; round < 5; round++)
         cached_after_swing(36, 3000);
     assert_in_range(cached_after_swing(36, 3000) - others, 3000 * 64, 3300 * 64);
     assert_int_equal(hsl_heap_check(the.heap, NULL), 0);

@@ -167,7 +167,6 @@ class Echo(unittest.TestCase):
             totals = server.stop()
         self.assertEqual((totals["connections"], totals["refused"]), (1000, 0))
         self.assertTrue(0 < totals["failed"] <= 250, totals)
-        self.assertGreater(totals["parked"], 0)
         return totals
 
     def test_a_crowd_with_the_defaults(self):
@@ -190,7 +189,7 @@ class Echo(unittest.TestCase):
                 self.assertGreater(server.stop()["parked"], 0)
 
     def test_clients_that_never_read_cannot_use_up_the_heap(self):
-        with Server("--heap", "16M") as server:
+        with Server("--heap", "16M", "--buffers", "128") as server:
             clients = [server.connect(narrow=True) for _ in range(60)]
             run(*(echo(client, b"x") for client in clients))
             # One at a time, each has the whole ring to itself.

@@ -129,7 +129,8 @@ static void count_given(struct run span, unsigned size_class, uint32_t count)
         hsl_run_label(span, SLAB_NONE, 0);
         count_add(&span.region->arena->class_slabs[size_class].now, -(int64_t)descriptor->slabs);
         hsl_run_release(span);
-    } else if (span_free(state) == 0) {
+    } else {
+        /* Even if it had a free slot already: whoever gave that may have stalled before this. */
         hsl_hint_set(&span.region->partial_spans, size_class, span.slab);
     }
 }

@@ -27,6 +27,17 @@ static void full_span(void)
     stage_deal(1, TWO_A_SPAN, 1);
 }
 
+/* The heap has one span of 63 slots, and all are taken. */
+static void full_heap(void)
+{
+    stage_open(2 * MIB);
+    stage_deal(0, ONE_SLAB, 1);
+    stage_deal(1, ONE_SLAB, 62);
+    stage_narrow(0);
+    act_try(1, ONE_SLAB);
+    verify(hands[1].refusals-- == 1, "the heap still had room");
+}
+
 /* Only the last slot is free, and thread 0 is about to free the first. */
 static void free_slots_far_apart(void)
 {
@@ -127,6 +138,12 @@ const struct scenario heap_scenarios[] = {
      {{{act_give, 1}}, {{act_give, 1}, {act_take, TWO_A_SPAN}}},
      stage_check,
      3,
+     EXHAUSTIVE},
+    {"span: a freed slot is found while an earlier giver stalls",
+     full_heap,
+     {{{act_give, 1}}, {{act_give, 1}, {act_take, ONE_SLAB}}},
+     stage_check,
+     EXHAUSTIVE,
      EXHAUSTIVE},
     {"span: two takers and a giver in two words",
      free_slots_far_apart,

@@ -143,7 +143,7 @@ void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t siz
         hsl_watch_open(heap, object, size);
     else if (class_is_tagged(request.size_class))
         *hsl_tag_of(object) = node_tag(node, request.size_class);
-    else if (request.size_class != CLASS_LARGE)
+    else
         *(object_word *)object = 0;
     lcore_leave(lcore);
     return object;

@@ -26,7 +26,7 @@ HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct o
         return misuse;
     if (class_is_tagged(object->size_class))
         *hsl_tag_of(pointer) = 0;
-    else if (object->size_class != CLASS_LARGE)
+    else /* A large one too: its slab may become a slot in a cache. */
         *(object_word *)pointer = free_mark(shared, pointer);
     return NO_MISUSE;
 }

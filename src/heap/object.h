@@ -70,10 +70,8 @@ HSL_PRIVATE int object_check(const struct shared_heap *shared, const void *point
             return NO_MISUSE;
         return tag == 0 ? HSL_MISUSE_DOUBLE_FREE : HSL_MISUSE_SMASHED_TAG;
     }
-    return object->size_class != CLASS_LARGE &&
-                   *(const object_word *)pointer == free_mark(shared, pointer)
-               ? HSL_MISUSE_DOUBLE_FREE
-               : NO_MISUSE;
+    return *(const object_word *)pointer == free_mark(shared, pointer) ? HSL_MISUSE_DOUBLE_FREE
+                                                                       : NO_MISUSE;
 }
 
 /* Locates and checks, in any heap, and sets `room` to what the caller may use. */

@@ -95,6 +95,45 @@ TEST(a_second_free_inside_one_bulk_call_is_caught)
     }
 }
 
+TEST(a_second_free_of_a_large_object_is_caught_once_its_slab_is_a_cached_slot)
+{
+    fixture_open(64 * MIB);
+    need_unwatched_heap();
+    void *first = allocate(the.lcore, 1, 128 * KIB), *second = allocate(the.lcore, 1, 128 * KIB);
+
+    hsl_free(the.lcore, first);
+    hsl_free(the.lcore, second);
+    /* Each miss deepens the cache, until a refill takes a slot that it does not hand out. */
+    struct objects slots = {0};
+
+    do
+        objects_add(&slots, allocate(the.lcore, 64 * KIB, 16));
+    while (lcore_stats(the.lcore).cached == 0);
+    assert_ptr_equal((char *)slots.at[slots.count - 1] + 64 * KIB, second);
+    assert_refused(HSL_MISUSE_DOUBLE_FREE, second);
+    free_all(the.lcore, &slots);
+    assert_heap_empty();
+}
+
+/* Its first word, never written, travels from an address and back to it. */
+TEST(a_live_object_never_inherits_the_mark_of_a_freed_one)
+{
+    fixture_open(64 * MIB);
+    need_unwatched_heap();
+    void *slot = allocate(NULL, 64, 64);
+
+    release(NULL, slot);
+    void *object = allocate(NULL, 1, 128 * KIB), *in_the_way = allocate(NULL, 1, 128 * KIB);
+
+    assert_ptr_equal(object, slot);
+    object = hsl_heap_realloc(the.heap, object, 3 * MIB, 16, HSL_NODE_ANY);
+    object = hsl_heap_realloc(the.heap, object, 64, 64, HSL_NODE_ANY);
+    assert_ptr_equal(object, slot);
+    release(NULL, object);
+    release(NULL, in_the_way);
+    assert_heap_empty();
+}
+
 TEST(an_inner_pointer_is_caught)
 {
     fixture_open(16 * MIB);
@@ -299,6 +338,8 @@ int main(void)
         HEAP_TEST(a_second_free_is_caught_wherever_the_object_has_got_to),
         HEAP_TEST(a_second_free_is_caught_in_stacks_and_rings),
         HEAP_TEST(a_second_free_inside_one_bulk_call_is_caught),
+        HEAP_TEST(a_second_free_of_a_large_object_is_caught_once_its_slab_is_a_cached_slot),
+        HEAP_TEST(a_live_object_never_inherits_the_mark_of_a_freed_one),
         HEAP_TEST(an_inner_pointer_is_caught),
         HEAP_TEST(a_pointer_from_elsewhere_is_caught),
         HEAP_TEST(any_smashed_tag_is_caught),

@@ -33,6 +33,9 @@ bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory
 static int make_handles(struct shared_heap *shared, struct node *node, struct hsl_error *error)
 {
     if (lcore_by_id(shared, HSL_MAX_LCORES - 1) == NULL) {
+        if (arena_free_slabs(&node->arena) == 0)
+            hsl_supply_drain(shared, node, NULL);
+
         struct run run = hsl_supply_claim(node, NULL, SLAB_METADATA, 1, 1);
 
         if (run.region == NULL)

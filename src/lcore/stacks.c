@@ -6,6 +6,8 @@
 /* Holds every class's stack at its usual depth. */
 #define BLOCK_SLABS 2
 #define BLOCK_SLOTS (BLOCK_SLABS * SLAB_BYTES / sizeof(void *))
+/* A block leaves room for a span of any class, or it could take what its caller came for. */
+#define SLABS_LEFT 7
 /* hsl_stack_pop() reads this far below a stack's bottom. */
 #define UNDERHANG 4
 
@@ -81,7 +83,8 @@ void hsl_stacks_find_block(struct lcore *lcore)
     size_t allowed = max_size((size_t)PEEK(node->arena.slabs) / 8 / BLOCK_SLABS, 2);
     struct run run = {0};
 
-    if ((size_t)count_add(&node->stack_blocks, 1) <= allowed)
+    if ((size_t)count_add(&node->stack_blocks, 1) <= allowed &&
+        arena_free_slabs(&node->arena) >= BLOCK_SLABS + SLABS_LEFT)
         run = hsl_supply_claim(node, lcore, SLAB_METADATA, BLOCK_SLABS, 1);
     if (run.region != NULL)
         POKE_IN_ORDER(lcore->stack_block, (void **)run_address(run));

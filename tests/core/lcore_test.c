@@ -98,6 +98,39 @@ TEST(a_full_heap_refuses_more_lcores_until_it_has_room)
     attach(the.cpu);
 }
 
+TEST(an_lcore_without_a_cache_does_not_build_one_from_the_last_free_slabs)
+{
+    fixture_open(16 * MIB);
+    struct objects objects = fill_heap(the.lcore, 250 * KIB), rest = fill_heap(the.lcore, 1000);
+    struct hsl_lcore *late = attach(the.cpu);
+
+    hsl_heap_free(the.heap, objects.at[0]);
+    objects.at[0] = hsl_alloc(late, 250 * KIB);
+    require(objects.at[0] != NULL);
+    free_all(the.lcore, &objects);
+    free_all(the.lcore, &rest);
+    hsl_lcore_flush(the.lcore);
+    /* Once there is room to spare, it gets one. */
+    for (int round = 0; round < 2000; round++)
+        hsl_free(late, hsl_alloc(late, 64 * KIB));
+    require(lcore_stats(late).cached > 0);
+}
+
+TEST(more_lcores_find_the_room_that_waits_in_a_ring)
+{
+    fixture_open(16 * MIB);
+    struct objects objects = fill_heap(the.lcore, 30000), rest = fill_heap(the.lcore, 1000);
+
+    while (hsl_lcore_attach(the.heap, the.cpu, NULL) != NULL)
+        continue;
+    while (lcore_stats(the.other).events.remote_frees < 32)
+        hsl_free(the.other, objects.at[--objects.count]);
+    assert_int_equal(hsl_lcore_fill(the.lcore).unassigned, 0);
+    attach(the.cpu);
+    free_all(the.lcore, &objects);
+    free_all(the.lcore, &rest);
+}
+
 TEST(attaching_again_and_again_costs_no_memory)
 {
     fixture_open(8 * MIB);
@@ -284,6 +317,8 @@ int main(void)
         HEAP_TEST(a_default_heap_serves_256_lcores),
         HEAP_TEST(the_last_lcore_attaches_and_one_more_does_not),
         HEAP_TEST(a_full_heap_refuses_more_lcores_until_it_has_room),
+        HEAP_TEST(an_lcore_without_a_cache_does_not_build_one_from_the_last_free_slabs),
+        HEAP_TEST(more_lcores_find_the_room_that_waits_in_a_ring),
         HEAP_TEST(attaching_again_and_again_costs_no_memory),
         HEAP_TEST(a_node_can_have_a_tebibyte),
         HEAP_TEST(heaps_coexist_in_one_thread),

@@ -90,7 +90,8 @@ struct hsl_recovery {
 
 /*
  * Takes back the lcores of process `pid`, which must be dead. Each may have died inside a call, and
- * then has lost the objects that the call was moving: at most one batch, and the free queue.
+ * then has lost the objects that the call was moving: its free queue, and what it cached of one
+ * size class or pool.
  */
 HSL_API struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid);
 

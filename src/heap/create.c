@@ -35,8 +35,6 @@ static int check_config(const struct hsl_config *config, struct hsl_error *error
         return hsl_error_set(error, EINVAL, "node_count or memory_count is set without its array");
     if (config->memory_count == 0 && config->memory != NULL)
         return hsl_error_set(error, EINVAL, "memory is set and memory_count is 0");
-    if (config->node_count == 0 && config->nodes != NULL)
-        return hsl_error_set(error, EINVAL, "nodes is set and node_count is 0");
     if (config->node_count > 0 && config->memory_count > 0)
         return hsl_error_set(error, EINVAL,
                              "set nodes or memory, not both: supplied memory has its own node");

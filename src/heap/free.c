@@ -31,6 +31,12 @@ HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct o
     return NO_MISUSE;
 }
 
+__attribute__((noinline)) static void put_unqueued(struct lcore *lcore, unsigned size_class,
+                                                   void *pointer)
+{
+    cache_put(lcore, size_class, pointer);
+}
+
 static void keep(struct lcore *lcore, void *pointer, const struct object *object)
 {
     const struct region *region = object->run.region;
@@ -38,7 +44,7 @@ static void keep(struct lcore *lcore, void *pointer, const struct object *object
     if (!lcore_is_diverted(&lcore->hot))
         lcore->window = (struct window){region->base, region->end_slab * SLAB_BYTES, region->uses,
                                         region->descriptors, lcore->heap->shared->free_mark};
-    cache_put(lcore, object->size_class, pointer);
+    put_unqueued(lcore, object->size_class, pointer);
 }
 
 HSL_PRIVATE void give(const struct shared_heap *shared, struct lcore *lcore, void *pointer,
@@ -96,7 +102,7 @@ HSL_PRIVATE bool free_untagged(struct lcore *lcore, void *pointer)
     if (HSL_LIKELY(use.size_class < FIRST_BIG_CLASS))
         hsl_queue_add(&lcore->hot, pointer, use.size_class);
     else
-        cache_put(lcore, use.size_class, pointer);
+        put_unqueued(lcore, use.size_class, pointer);
     return true;
 }
 

@@ -8,6 +8,8 @@
 #ifndef HSL_POOL_DEPOT_H
 #define HSL_POOL_DEPOT_H
 
+#include <hugeslab/api.h>
+
 #include "pool/pile.h"
 #include "pool/shelf.h"
 
@@ -52,8 +54,7 @@ size_t hsl_depot_get(struct depot *depot, struct shelf *shelf, void **objects, s
 /* The newest object comes last. False only if the depot is given more than its capacity. */
 bool hsl_depot_put(struct depot *depot, struct shelf *shelf, void *const *objects, size_t count);
 
-/* hsl_depot_get() of exactly `count`, if the caller's shelf has them all. */
-static inline bool depot_get_shelved(struct shelf *shelf, void **objects, size_t count)
+HSL_PRIVATE bool shelf_get(struct shelf *shelf, void **objects, size_t count)
 {
     if (shelf_size(shelf) < count)
         return false;
@@ -74,14 +75,28 @@ static inline void shelf_count_puts(struct shelf *shelf, size_t count)
     atomic_store_explicit(&shelf->puts, PEEK(shelf->puts) + (int64_t)count, memory_order_release);
 }
 
-/* hsl_depot_put(), if the caller's shelf has room for them all. */
-static inline bool depot_put_shelved(struct shelf *shelf, void *const *objects, size_t count)
+HSL_PRIVATE bool shelf_put(struct shelf *shelf, void *const *objects, size_t count)
 {
     if (shelf_room(shelf) < count)
         return false;
     shelf_push(shelf, objects, count);
     shelf_count_puts(shelf, count);
     return true;
+}
+
+/*
+ * hsl_depot_get() of exactly `count`, if the caller's shelf has them all; and hsl_depot_put(), if
+ * it has the room. Each is compiled apart for one object, where its loops would cost most of the
+ * time.
+ */
+HSL_PRIVATE bool depot_get_shelved(struct shelf *shelf, void **objects, size_t count)
+{
+    return count == 1 ? shelf_get(shelf, objects, 1) : shelf_get(shelf, objects, count);
+}
+
+HSL_PRIVATE bool depot_put_shelved(struct shelf *shelf, void *const *objects, size_t count)
+{
+    return count == 1 ? shelf_put(shelf, objects, 1) : shelf_put(shelf, objects, count);
 }
 
 #endif

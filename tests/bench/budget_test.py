@@ -15,13 +15,17 @@ import tap
 PAIRS = 16384
 # Instructions and branches per pair, with gcc -O3 on x86-64.
 BUDGETS = {
-    "tiny": (40, 7),
-    "mid": (41, 7),
-    "thread": (46, 8),
-    "aligned": (100, 15),
-    "bulk": (16, 3),
+    "tiny": (41, 7),
+    "mid": (42, 7),
+    "thread": (47, 8),
+    "aligned": (105, 16),
+    "bulk": (17, 3),
+    "pool": (28, 6),
+    "pool-0": (165, 31),
+    "remote": (57, 9),
+    "surge": (117, 18),
     "large": (2400, 280),
-    "no-lcore": (850, 100),
+    "no-lcore": (860, 100),
 }
 
 

@@ -13,13 +13,15 @@
 #define LIVE 64
 #define PAIRS 16384 /* as in budget_test.py */
 #define BURST 32
-#define WARM_UPS 3
+#define WARM_UPS 4
 
 static struct {
     size_t slot;
     size_t size;
 } steps[PAIRS];
 static struct hsl_heap *heap;
+static struct hsl_lcore *other;
+static struct hsl_pool *pool;
 
 /* Defines a function that replaces random live objects by others of 16 to 1024 bytes. */
 #define REPLACING(name, allocate, release)                                                         \
@@ -48,6 +50,7 @@ REPLACING(mid, hsl_alloc(handle, size * 32), hsl_free(handle, object))
 REPLACING(thread, hsl_thread_malloc(size), hsl_thread_free(object))
 REPLACING(aligned, hsl_alloc_aligned(handle, size, 64), hsl_free(handle, object))
 REPLACING(large, hsl_alloc(handle, size * 8192), hsl_free(handle, object))
+REPLACING(pooled, hsl_pool_get(handle, pool), object ? hsl_pool_put(handle, pool, object) : (void)0)
 REPLACING(no_lcore, hsl_heap_alloc(heap, size), hsl_heap_free(heap, object))
 
 __attribute__((noinline)) static void bulk(void *handle, void **slots)
@@ -57,6 +60,37 @@ __attribute__((noinline)) static void bulk(void *handle, void **slots)
             errx(EXIT_FAILURE, "bulk: the heap is full");
         hsl_free_bulk(handle, slots, BURST);
     }
+}
+
+/* One lcore allocates and another frees, so every object passes through a ring. */
+__attribute__((noinline)) static void remote(void *handle, void **slots)
+{
+    for (size_t i = 0; i < PAIRS; i++) {
+        slots[0] = hsl_alloc(handle, steps[i].size);
+        hsl_free(other, slots[0]);
+    }
+}
+
+/* Every object comes from a new span, and goes back to it. */
+__attribute__((noinline)) static void surge(void *handle, void **slots)
+{
+    static void *objects[PAIRS];
+
+    for (size_t i = 0; i < PAIRS; i++)
+        objects[i] = slots[0] = hsl_alloc(handle, steps[i].size);
+    for (size_t i = 0; i < PAIRS; i++)
+        hsl_free(handle, objects[i]);
+    hsl_lcore_flush(handle);
+}
+
+static void make_pool(size_t cache_size)
+{
+    struct hsl_pool_config config = {.count = 4096, .object_size = 256, .cache_size = cache_size};
+    struct hsl_error error;
+
+    hsl_pool_destroy(pool);
+    if ((pool = hsl_pool_create(heap, HSL_NODE_ANY, &config, &error)) == NULL)
+        errx(EXIT_FAILURE, "%s", error.message);
 }
 
 static void measure(const char *name, void (*path)(void *handle, void **slots), void *handle)
@@ -96,5 +130,14 @@ int main(void)
     measure("large", large, lcore);
     measure("bulk", bulk, lcore);
     measure("no-lcore", no_lcore, NULL);
+    make_pool(512);
+    measure("pool", pooled, lcore);
+    make_pool(0);
+    measure("pool-0", pooled, lcore);
+    hsl_thread_detach();
+    if ((other = hsl_lcore_attach(heap, HSL_CPU_CURRENT, &error)) == NULL)
+        errx(EXIT_FAILURE, "%s", error.message);
+    measure("remote", remote, lcore);
+    measure("surge", surge, lcore);
     return EXIT_SUCCESS;
 }

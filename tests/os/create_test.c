@@ -97,7 +97,6 @@ TEST(bad_configurations_are_named)
     assert_refused(CONFIG(.pages = (enum hsl_pages)6), EINVAL, "pages is 6");
     assert_refused(CONFIG(.node_count = 1), EINVAL, "without its array");
     assert_refused(CONFIG(.memory = &(struct hsl_memory){0}), EINVAL, "memory_count is 0");
-    assert_refused(CONFIG(.nodes = (int[]){0}), EINVAL, "node_count is 0");
     assert_refused(CONFIG(.nodes = (int[]){-1}, .node_count = 1), ENODEV, "no node -1");
     assert_refused(CONFIG(.nodes = (int[]){64}, .node_count = 1), ENODEV, "no node 64");
 }

@@ -35,6 +35,17 @@ void hsl_lcore_detach(struct hsl_lcore *hot)
     }
 }
 
+/* Of every node, since an allocation that spills drains the others' rings. */
+static void evict_from_rings(const struct shared_heap *shared, const struct lcore *lcore)
+{
+    for (int id = 0; id < HSL_MAX_NODES; id++) {
+        const struct node *node = node_by_id(shared, id);
+
+        for (size_t ring = 0; node != NULL && ring < node_rings_in_use(node); ring++)
+            hsl_ring_evict(&node->rings[ring], lcore->number);
+    }
+}
+
 struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid)
 {
     struct hsl_recovery recovery = {0};
@@ -53,8 +64,7 @@ struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid)
         recovery.lcores++;
         recovery.recovered += stats.cached;
         recovery.in_use += stats.in_use;
-        for (size_t ring = 0; ring < node_rings_in_use(lcore->node); ring++)
-            hsl_ring_evict(&lcore->node->rings[ring], lcore->number);
+        evict_from_rings(heap->shared, lcore);
         hsl_lcore_detach(&lcore->hot);
     }
     return recovery;

@@ -29,6 +29,9 @@ static void send(struct lcore *lcore, unsigned size_class, void *const *objects,
             }
             hsl_tally(lcore->node, lcore, size_class, TALLY_RING_OVERFLOWS, 1);
         }
+    } else {
+        /* Not for another lcore's objects: a prefetch would take the lines that it is filling. */
+        hsl_queue_note_order(lcore, size_class, objects, count);
     }
     hsl_supply_give(shared, lcore->node, lcore, size_class, objects, count);
 }
@@ -114,7 +117,6 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 
     if (stack_room(lcore, size_class) < wanted && batch != 0 &&
         stack_size(lcore, size_class) >= batch) {
-        hsl_queue_note_order(lcore, size_class);
         shed(lcore, size_class, batch);
         if (lcore->surplus[size_class] <= DEPTH_MAX)
             lcore->surplus[size_class] += (uint16_t)batch;

@@ -23,10 +23,10 @@ void hsl_queue_fit(struct lcore *lcore, size_t bytes)
  * Objects that were allocated together and die in order, as when a table is torn down, are read
  * from cold memory at addresses that can be foreseen.
  */
-void hsl_queue_note_order(struct lcore *lcore, unsigned size_class)
+void hsl_queue_note_order(struct lcore *lcore, unsigned size_class, void *const *objects,
+                          size_t count)
 {
-    void *const *top = lcore->hot.top[size_class];
-    ptrdiff_t span = stack_size(lcore, size_class) >= 3 ? (intptr_t)top[-1] - (intptr_t)top[-3] : 0;
+    ptrdiff_t span = count >= 3 ? (intptr_t)objects[count - 1] - (intptr_t)objects[count - 3] : 0;
     ptrdiff_t stride = hsl_classes[size_class].stride;
 
     if (span == 2 * stride || span == -2 * stride) {

@@ -12,8 +12,9 @@
 /* Shortens or lengthens an empty queue, so that it never holds more than `bytes`. */
 void hsl_queue_fit(struct lcore *lcore, size_t bytes);
 
-/* Learns from a stack that is overflowing whether frees come in address order. */
-void hsl_queue_note_order(struct lcore *lcore, unsigned size_class);
+/* Learns from a batch that leaves a stack whether frees come in address order. */
+void hsl_queue_note_order(struct lcore *lcore, unsigned size_class, void *const *objects,
+                          size_t count);
 
 /* The queue's objects lie from here up to queue_end(). */
 static inline size_t queue_start(const struct lcore *lcore)

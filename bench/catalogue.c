@@ -51,7 +51,7 @@ const struct workload workloads[] = {
     URING("echo-32k", "echo", "ns/message", 32 * KIB),
     URING("file-read", "read", "ns/read", 64 * KIB),
     APPLICATION("hugeslab-flows", "flows", "ns/packet",
-                "@(hugeslab|mempool-ring|rte_malloc|" MALLOCS ")", .live = 1000000, .repeats = 3),
+                "@(hugeslab|mempool-ring|rte_malloc|" MALLOCS ")", .live = 1000000, .repeats = 5),
     {.name = ""},
 };
 

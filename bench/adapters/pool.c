@@ -16,7 +16,9 @@ static struct hsl_pool *pools[POOLS];
 
 static void pool_create(unsigned index, size_t size, size_t count, unsigned cache)
 {
-    struct hsl_pool_config config = {.count = count, .object_size = size, .cache_size = cache};
+    /* An odd number of lines spreads the objects over the cache, as a mempool's padding does. */
+    struct hsl_pool_config config = {
+        .count = count, .object_size = size | CACHE_LINE, .cache_size = cache};
     struct hsl_error error;
 
     pools[index] = hsl_pool_create(bench_heap, HSL_NODE_ANY, &config, &error);

@@ -25,7 +25,7 @@ BUDGETS = {
     "remote": (47, 8),
     "surge": (117, 18),
     "large": (2400, 280),
-    "no-lcore": (860, 100),
+    "no-lcore": (930, 104),
 }
 
 

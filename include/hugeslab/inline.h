@@ -100,26 +100,14 @@ HSL_PRIVATE size_t hsl_untagged_class(size_t last)
            (HSL_LIKELY(last < 1024) ? last / 64 + (last >= 32) : 17 + hsl_quarter_steps(last));
 }
 
-/* Unless told of the CPU, x86 compilers emit a prefetch for reading. */
-HSL_PRIVATE void hsl_prefetch_to_write(const void *address)
+/* The newest object of a stack, or NULL. */
+HSL_PRIVATE void *hsl_stack_pop(void ***top)
 {
-#ifdef __x86_64__
-    __asm__("prefetchw (%0)" : : "r"(address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
+    void **newest = *top - 1;
+    void *object = *newest;
 
-/* The newest object of the stack whose top is tops[index], or NULL. */
-HSL_PRIVATE void *hsl_stack_pop(void ***tops, size_t index)
-{
-    void **top = tops[index];
-    void *object = top[-1];
-
-    if (HSL_LIKELY(object != NULL)) {
-        hsl_prefetch_to_write(top[-4]);
-        HSL_PUBLISH(tops[index], top - 1);
-    }
+    if (HSL_LIKELY(object != NULL))
+        HSL_PUBLISH(*top, newest);
     return object;
 }
 
@@ -129,7 +117,7 @@ HSL_PRIVATE void *hsl_alloc_cached(struct hsl_lcore *lcore, size_t size)
     if (HSL_UNLIKELY(size > HSL_TAGGED_MAX))
         return NULL;
     size_t size_class = hsl_tagged_class(lcore, size);
-    void *object = hsl_stack_pop(lcore->top, size_class);
+    void *object = hsl_stack_pop(&lcore->top[size_class]);
 
     if (HSL_LIKELY(object != NULL))
         *hsl_tag_of(object) = lcore->tag[size_class];
@@ -147,7 +135,7 @@ HSL_PRIVATE void *hsl_alloc_aligned_cached(struct hsl_lcore *lcore, size_t size,
         return hsl_alloc_cached(lcore, size);
     if (HSL_UNLIKELY(last >= HSL_UNTAGGED_MAX || lcore->tag_bit == 0))
         return NULL;
-    void *object = hsl_stack_pop(lcore->top, hsl_untagged_class(last));
+    void *object = hsl_stack_pop(&lcore->top[hsl_untagged_class(last)]);
 
     /* Its first word has marked it as free. */
     return HSL_LIKELY(object != NULL) ? __builtin_memset(object, 0, sizeof(uint64_t)) : NULL;

@@ -132,7 +132,7 @@ HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
 struct hsl_pool_cache {
     void **top;
     void **end;
-    void *underhang[4]; /* NULL */
+    void *floor; /* NULL */
 };
 
 struct hsl_pool {
@@ -178,7 +178,7 @@ HSL_PRIVATE void hsl_pool_cache_add(struct hsl_pool_cache *cache, void *const *o
 HSL_INLINE void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool)
 {
     struct hsl_pool_cache *cache = pool->caches[lcore->id];
-    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top, 0) : NULL;
+    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top) : NULL;
     void *fetched;
 
     if (HSL_LIKELY(object != NULL))

@@ -53,6 +53,16 @@ static inline size_t align_up(size_t value, size_t align)
     return align_down(value + align - 1, align);
 }
 
+/* Unless told of the CPU, x86 compilers emit a prefetch for reading. */
+static inline void prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Copies between two versions of a public struct. Fields that the source lacks become zero. */
 static inline void copy_sized(void *to, size_t to_size, const void *from, size_t from_size)
 {

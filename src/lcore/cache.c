@@ -156,7 +156,7 @@ static void receive(struct lcore *lcore)
         hsl_supply_drain_slot(lcore->heap->shared, lcore, ring, lcore->evictions++ % RING_SLOTS);
 }
 
-/* Adds a batch from spans, with the lowest address on top. */
+/* Adds a batch from spans, with the lowest address on top. Its memory is likely to be cold. */
 static void refill(struct lcore *lcore, unsigned size_class)
 {
     void *objects[RING_BATCH];
@@ -164,8 +164,10 @@ static void refill(struct lcore *lcore, unsigned size_class)
         hsl_supply_take(lcore->node, lcore, size_class, objects, batch_of(lcore, size_class));
     void **top = lcore->hot.top[size_class];
 
-    for (size_t i = 0; i < count; i++)
-        top[i] = objects[count - 1 - i];
+    for (size_t i = 0; i < count; i++) {
+        prefetch_to_write(objects[i]);
+        top[count - 1 - i] = objects[i];
+    }
     HSL_PUBLISH(lcore->hot.top[size_class], top + count);
 }
 
@@ -186,7 +188,7 @@ static size_t depth_for_swing(struct lcore *lcore, unsigned size_class)
 
 void *hsl_cache_get(struct lcore *lcore, unsigned size_class)
 {
-    void *object = hsl_stack_pop(lcore->hot.top, size_class);
+    void *object = hsl_stack_pop(&lcore->hot.top[size_class]);
 
     if (object != NULL)
         return object;
@@ -198,7 +200,7 @@ void *hsl_cache_get(struct lcore *lcore, unsigned size_class)
         receive(lcore);
     if (is_low(lcore, size_class))
         refill(lcore, size_class);
-    return hsl_stack_pop(lcore->hot.top, size_class);
+    return hsl_stack_pop(&lcore->hot.top[size_class]);
 }
 
 void hsl_cache_flush(struct lcore *lcore)

@@ -31,7 +31,7 @@ struct lcore {
     size_t block_used;
     _Atomic size_t queue_depth;
     _Atomic(void **) stack_block; /* NULL while the node cannot spare one */
-    void *no_stack[4];            /* all NULL: what lies below the top of a stack not yet in use */
+    void *no_stack[1];            /* NULL: what lies below the top of a stack not yet in use */
     size_t granted;               /* the sum of limit * charge */
     unsigned denials;             /* of a higher limit, for want of budget */
     unsigned victim;              /* the class whose limit was last cut */

@@ -41,9 +41,9 @@ __attribute__((noinline)) static void look_ahead(struct lcore *lcore)
 {
     lcore->lookahead_filings--;
     for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++)
-        hsl_prefetch_to_write((void *)((intptr_t)lcore->hot.queue[slot] +
-                                       (ptrdiff_t)lcore->lookahead *
-                                           hsl_classes[lcore->hot.queue_class[slot]].stride));
+        prefetch_to_write((void *)((intptr_t)lcore->hot.queue[slot] +
+                                   (ptrdiff_t)lcore->lookahead *
+                                       hsl_classes[lcore->hot.queue_class[slot]].stride));
 }
 
 /* Files a full queue of one class by a copy, if its stack has the room. */

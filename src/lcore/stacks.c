@@ -8,8 +8,6 @@
 #define BLOCK_SLOTS (BLOCK_SLABS * SLAB_BYTES / sizeof(void *))
 /* A block leaves room for a span of any class, or it could take what its caller came for. */
 #define SLABS_LEFT 7
-/* hsl_stack_pop() reads this far below a stack's bottom. */
-#define UNDERHANG 4
 
 static size_t slots_for(size_t limit)
 {
@@ -19,8 +17,8 @@ static size_t slots_for(size_t limit)
 static void unplace(struct lcore *lcore, unsigned size_class)
 {
     POKE_IN_ORDER(lcore->limit[size_class], 0);
-    lcore->end[size_class] = lcore->no_stack + UNDERHANG;
-    HSL_PUBLISH(lcore->hot.top[size_class], lcore->no_stack + UNDERHANG);
+    lcore->end[size_class] = lcore->no_stack + 1;
+    HSL_PUBLISH(lcore->hot.top[size_class], lcore->no_stack + 1);
 }
 
 /* Moves a stack by `distance` slots. Meanwhile its limit is 0, so a kill loses it and no more. */
@@ -69,10 +67,10 @@ void hsl_stacks_reset(struct lcore *lcore)
 {
     for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
         unplace(lcore, size_class);
-        POKE(lcore->bottom[size_class], UNDERHANG);
+        POKE(lcore->bottom[size_class], 1);
     }
-    lcore->hot.top[HSL_CLASSES] = lcore->no_stack + UNDERHANG;
-    lcore->block_used = UNDERHANG - 1;
+    lcore->hot.top[HSL_CLASSES] = lcore->no_stack + 1;
+    lcore->block_used = 0;
     lcore->granted = 0;
 }
 

@@ -32,6 +32,7 @@ struct pool {
 struct seat {
     alignas(CACHE_LINE) struct shelf *shelf;
     _Atomic int64_t failed_gets;
+    uint64_t unused[3]; /* so that the cached objects start on a cache line */
     struct hsl_pool_cache cache;
 };
 

@@ -15,15 +15,15 @@ import tap
 PAIRS = 16384
 # Instructions and branches per pair, with gcc -O3 on x86-64.
 BUDGETS = {
-    "tiny": (41, 7),
-    "mid": (42, 7),
-    "thread": (47, 8),
-    "aligned": (105, 16),
+    "tiny": (39, 7),
+    "mid": (40, 7),
+    "thread": (45, 8),
+    "aligned": (103, 16),
     "bulk": (17, 3),
-    "pool": (28, 6),
+    "pool": (26, 6),
     "pool-0": (165, 31),
-    "remote": (47, 8),
-    "surge": (117, 18),
+    "remote": (45, 8),
+    "surge": (119, 19),
     "large": (2400, 280),
     "no-lcore": (930, 104),
 }

@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 
 import captures
+import hugepages
 import tap
 from commands import output
-from programs import PATIENCE, TWO_LCORES, Case, free_hugepages
+from programs import PATIENCE, TWO_LCORES, Case
 
 DRIVER = ["-d", Path(sys.argv[1]).resolve(), "--mbuf-pool-ops-name=hugeslab"]
-MEMORY = ["--in-memory"] if free_hugepages() >= 256 else ["--no-huge", "--no-shconf", "-m512"]
+MEMORY = ["--in-memory"] if hugepages.can_take(256) else ["--no-huge", "--no-shconf", "-m512"]
 EAL = [TWO_LCORES, "--no-pci", "--iova-mode=va", "--file-prefix=stock", *MEMORY]
 CACHES = [["--mbcache=0"], []]
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000

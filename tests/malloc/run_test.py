@@ -13,6 +13,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import hugepages
 import tap
 from launch import HUGESLAB, MIB, plain, programs, report_in, run
 
@@ -220,9 +221,9 @@ class Prefaulting(unittest.TestCase):
         self.assertEqual(report["warnings"], ["no program named absent ran on hugeslab"])
 
     def test_hugetlb_by_name(self):
+        if not hugepages.can_take(4):
+            self.skipTest("this needs 4 free hugepages of 2 MiB")
         done = plain(*RUN[:-1], "--pages", "2MiB", "sh", "-c", '("$0" hold 10 10); exit $?', SUBJECT)
-        if done.returncode == 125 and "nr_hugepages" in done.stderr:
-            self.skipTest("no free 2 MiB hugepages")
         self.assertEqual((done.returncode, report_in(done.stderr)["heap"]["pages"]), (0, "2M"))
 
     def test_base_pages_come_with_a_reason_and_only_if_allowed(self):

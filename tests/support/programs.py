@@ -10,16 +10,11 @@ import time
 import unittest
 from pathlib import Path
 
+import hugepages
+
 PATIENCE = 90  # seconds; only a hang takes so long
 CPUS = sorted(os.sched_getaffinity(0))
 TWO_LCORES = f"--lcores=0@{CPUS[0]},1@{CPUS[-1]}"
-
-
-def free_hugepages():
-    pool = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
-    counts = [pool / "free_hugepages", pool / "resv_hugepages"]
-    free, promised = (int(count.read_text()) if pool.exists() else 0 for count in counts)
-    return free - promised
 
 
 class Case(unittest.TestCase):
@@ -31,7 +26,7 @@ class Case(unittest.TestCase):
         self.environment = os.environ | {"RUNTIME_DIRECTORY": str(self.folder)}
 
     def need_hugepages(self, count):
-        if free_hugepages() < count:
+        if not hugepages.can_take(count):
             self.skipTest(f"this needs {count} free hugepages of 2 MiB")
 
     def need_programs(self, *names):

@@ -2,11 +2,13 @@
 #include "process.h"
 
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -28,12 +30,29 @@ static void hugetlbfs_mount(void)
         mount("none", HUGETLBFS, "hugetlbfs", 0, "pagesize=2M");
 }
 
+/* A cgroup lets a malloc map such pages, and then kills it with SIGBUS at the first touch. */
+static bool hugepages_are_withheld(void)
+{
+    void *page = mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | 21 << MAP_HUGE_SHIFT, -1, 0);
+
+    if (page == MAP_FAILED)
+        return false;
+    bool withheld = madvise(page, 2 * MIB, MADV_POPULATE_WRITE) != 0 && errno != EINVAL;
+
+    munmap(page, 2 * MIB);
+    return withheld;
+}
+
 /* A variable that the user has set stays as it is, so that peers can be tried with other settings.
  */
 static void environment_set(const struct plan *plan)
 {
     struct allocator allocator = plan->allocator;
 
+    if (allocator.settings[0] != '\0' && allocator.pages == HSL_PAGES_2M &&
+        hugepages_are_withheld())
+        allocator.settings[0] = '\0';
     if (strstr(allocator.settings, HUGETLBFS) != NULL)
         hugetlbfs_mount();
     for (char *rest = allocator.settings; rest != NULL && *rest != '\0';) {

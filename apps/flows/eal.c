@@ -53,6 +53,11 @@ void eal_out_of_memory(const struct options *options, const char *message)
 static bool hugepages_are_free(size_t bytes, int page_shift)
 {
     size_t length = RTE_ALIGN_CEIL(bytes, (size_t)1 << page_shift);
+
+    /* A cgroup's limit does not stop the mapping: it raises SIGBUS at the first touch. */
+    if (hsl_os_check_hugetlb_limit((size_t)1 << page_shift, length, NULL) != 0)
+        return false;
+
     void *pages =
         mmap(NULL, length, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_shift << MAP_HUGE_SHIFT, -1, 0);

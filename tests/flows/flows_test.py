@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""flows_test.py HUGESLAB_FLOWS REAL_CAPTURES: the flow meter, as its users run it."""
+"""flows_test.py HUGESLAB_FLOWS: the flow meter, as its users run it.
+
+CAPTURES may name a folder of real captures, with a program `expected-flows` that prints their CSV.
+"""
 
 import json
 import os
@@ -16,7 +19,7 @@ import tap
 from captures import ETHERNET, Flow, framed, pcap, pcapng, summed, totals, traffic
 from programs import PATIENCE, TWO_LCORES, Case
 
-FLOWS, REAL_CAPTURES = (Path(argument).resolve() for argument in sys.argv[1:])
+FLOWS = Path(sys.argv[1]).resolve()
 ALLOCATORS = ["hugeslab", "mempool", "rte_malloc", "libc"]
 PAIRS = list(traffic())
 FRAMES = [frame for _, frame in PAIRS]
@@ -49,18 +52,19 @@ class FlowsCase(Case):
 
 class Captures(FlowsCase):
     def test_real_captures_equal_tshark_on_one_lcore_and_two(self):
-        if not (REAL_CAPTURES / "expected-flows").exists():
-            self.skipTest(f"there are no captures in {REAL_CAPTURES}")
+        if "CAPTURES" not in os.environ:
+            self.skipTest("CAPTURES names no folder of real captures")
+        folder = Path(os.environ["CAPTURES"]).resolve()
         self.need_programs("tshark")
 
         def compare(path):
-            reference = summed(self.finish(self.start(REAL_CAPTURES / "expected-flows", path))[0])
+            reference = summed(self.finish(self.start(folder / "expected-flows", path))[0])
             self.assertTrue(reference, path)
             for lcores in 1, 2:
                 csv, _ = self.meter("--pcap", path, SMALL, f"--lcores={lcores}")
                 self.assertEqual(summed(csv), reference, (path, lcores))
 
-        paths = [path for path in REAL_CAPTURES.glob("*.pcap*") if path.stem != "netlink"]
+        paths = [path for path in folder.glob("*.pcap*") if path.stem != "netlink"]
         self.assertTrue(each(compare, paths))
 
     def test_each_link_type(self):

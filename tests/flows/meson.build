@@ -3,5 +3,4 @@ if not is_variable('hugeslab_flows')
 endif
 
 test('flows', python, kwargs: python_test, suite: 'flows',
-     args: [files('flows_test.py'), hugeslab_flows,
-            meson.project_source_root() / '../shared/captures'])
+     args: [files('flows_test.py'), hugeslab_flows])

@@ -208,7 +208,7 @@ static int join(struct hsl_error *error)
 TEST(creating_on_hugetlb)
 {
     need_hugepages(2 * MIB, 1);
-    fail_each_call(create_hugetlb, SCMP_SYS(getrandom));
+    fail_each_call(create_hugetlb, SCMP_SYS(mprotect));
 }
 
 TEST(creating_on_thp)

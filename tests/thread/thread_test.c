@@ -88,9 +88,30 @@ TEST(without_a_heap_allocation_fails)
     assert_null(hsl_thread_lcore());
 }
 
+/* The top of glibc's size word lies where a tag would, so glibc ends the process if it gets this.
+ */
+static void free_behind_forged_tag(void *unused)
+{
+    (void)unused;
+    open_heap(8 * MIB);
+
+    void *ours = hsl_thread_malloc(20), *theirs;
+
+    do {
+        theirs = malloc(40);
+    } while ((uintptr_t)theirs % 32 != (uintptr_t)ours % 32);
+    *hsl_tag_of(theirs) = *hsl_tag_of(ours);
+    fputs("forged\n", stderr);
+    hsl_thread_free(theirs);
+}
+
 TEST(libc_pointers_go_to_libc_even_behind_a_valid_tag)
 {
+    char text[128];
+
     need_no_sanitizer();
+    assert_int_not_equal(child_capture(free_behind_forged_tag, NULL, text, sizeof(text)), 0);
+    assert_non_null(strstr(text, "forged"));
     open_heap(8 * MIB);
 
     void *ours = hsl_thread_malloc(20), *theirs[64];

@@ -61,6 +61,15 @@ struct hsl_lcore {
 HSL_API void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *lcore, size_t size, size_t align);
 HSL_API void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *lcore, void *object);
 HSL_API void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *lcore);
+/*
+ * Any allocation or realloc as one call, for the adapters: it counts one failure at most, and
+ * reports misuse once. `lcore` and `object` may be NULL. `node` is an id, HSL_NODE_ANY or
+ * HSL_NODE_NEAREST. An object that has to move gets `spare` more bytes if there is room for them.
+ */
+#define HSL_NODE_NEAREST (-2) /* the caller's node, and then any other */
+HSL_API void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *lcore,
+                                         void *object, size_t size, size_t spare, size_t align,
+                                         int node);
 HSL_API struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *config, size_t size,
                                                struct hsl_error *error);
 HSL_API struct hsl_heap *hsl_heap_join_sized(void *address, const struct hsl_config *config,

@@ -119,11 +119,12 @@ void hsl_heap_fail_nth(struct hsl_heap *heap, unsigned nth)
     POKE(heap->shared->fail_countdown, nth);
 }
 
-void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t align,
-                          int node_id)
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t spare,
+                          size_t align, int node_id)
 {
     struct shared_heap *shared = heap->shared;
-    struct node *node = hsl_node_choose(shared, lcore, node_id);
+    struct node *node =
+        hsl_node_choose(shared, lcore, node_id == HSL_NODE_NEAREST ? HSL_NODE_ANY : node_id);
     struct request request = {.size = size, .align = align};
     void *object = NULL;
 
@@ -133,8 +134,16 @@ void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t siz
         request.size = min_size(size, SIZE_MAX - WATCH_GUARD_BYTES) + WATCH_GUARD_BYTES;
     request.size_class = class_for(request.size, align);
     if (!failure_is_due(shared, lcore)) {
-        object = take_on(shared, node, lcore, &request);
-        if (object == NULL && shared->spill && node_id == HSL_NODE_ANY)
+        if (spare != 0 && !shared->watched && size + spare > size) {
+            struct request ample = {size + spare, align, class_for(size + spare, align)};
+
+            if ((object = take(node, lcore, &ample)) != NULL)
+                request = ample;
+        }
+        if (object == NULL)
+            object = take_on(shared, node, lcore, &request);
+        if (object == NULL &&
+            (node_id == HSL_NODE_NEAREST || (shared->spill && node_id == HSL_NODE_ANY)))
             object = spill(shared, &node, lcore, &request);
     }
     if (object == NULL)
@@ -160,7 +169,7 @@ void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t 
 
     if (object != NULL)
         return object;
-    return hsl_object_allocate(lcore_of(hot)->heap, lcore_of(hot), size, align, HSL_NODE_ANY);
+    return hsl_object_allocate(lcore_of(hot)->heap, lcore_of(hot), size, 0, align, HSL_NODE_ANY);
 }
 
 void *hsl_zalloc(struct hsl_lcore *hot, size_t size)
@@ -172,5 +181,7 @@ void *hsl_zalloc(struct hsl_lcore *hot, size_t size)
 
 void *hsl_heap_alloc_on(struct hsl_heap *heap, size_t size, size_t align, int node)
 {
-    return align_is_valid(align) ? hsl_object_allocate(heap, NULL, size, align, node) : NULL;
+    return align_is_valid(align) && node >= HSL_NODE_ANY
+               ? hsl_object_allocate(heap, NULL, size, 0, align, node)
+               : NULL;
 }

@@ -82,8 +82,8 @@ int hsl_object_inspect(const struct shared_heap *shared, const void *pointer,
  * The slow path of every allocation and free. `lcore` may be NULL; `align` is a power of two up to
  * HSL_MAX_ALIGN; `node` is a node's id or HSL_NODE_ANY.
  */
-void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t align,
-                          int node);
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t spare,
+                          size_t align, int node);
 void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer);
 
 /* Returns to the spans all that can be had without another lcore's help. */

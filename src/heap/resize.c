@@ -50,28 +50,28 @@ static bool resize_run(struct lcore *lcore, const struct object *object, size_t 
 }
 
 __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct lcore *lcore,
-                                                  void *pointer, size_t size, size_t align,
-                                                  int node)
+                                                  void *pointer, size_t size, size_t spare,
+                                                  size_t align, int node)
 {
     struct object object;
 
     if (!align_is_valid(align))
         return NULL;
     if (pointer == NULL)
-        return hsl_object_allocate(heap, lcore, size, align, node);
+        return hsl_object_allocate(heap, lcore, size, spare, align, node);
     if (!inspect(heap, pointer, &object))
         return NULL;
 
     /* Watched objects always move, so that a stale pointer is caught. */
     bool may_stay = (uintptr_t)pointer % align == 0 && !heap->shared->watched &&
-                    (node == HSL_NODE_ANY || node == object.run.region->memory.node);
+                    (node < 0 || node == object.run.region->memory.node);
 
     if (may_stay && (object.size_class == CLASS_LARGE
                          ? run_suits(pointer, size) && resize_run(lcore, &object, size)
                          : slot_suits(object.room, size)))
         return pointer;
 
-    void *moved = hsl_object_allocate(heap, lcore, size, align, node);
+    void *moved = hsl_object_allocate(heap, lcore, size, spare, align, node);
 
     if (moved != NULL) {
         memcpy(moved, pointer, min_size(size, object.room));
@@ -100,10 +100,16 @@ void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, siz
             return moved;
         }
     }
-    return reallocate(lcore_of(hot)->heap, lcore_of(hot), pointer, size, align, HSL_NODE_ANY);
+    return reallocate(lcore_of(hot)->heap, lcore_of(hot), pointer, size, 0, align, HSL_NODE_ANY);
+}
+
+void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *hot, void *pointer,
+                                 size_t size, size_t spare, size_t align, int node)
+{
+    return reallocate(heap, lcore_of(hot), pointer, size, spare, align, node);
 }
 
 void *hsl_heap_realloc(struct hsl_heap *heap, void *pointer, size_t size, size_t align, int node)
 {
-    return reallocate(heap, NULL, pointer, size, align, node);
+    return node >= HSL_NODE_ANY ? reallocate(heap, NULL, pointer, size, 0, align, node) : NULL;
 }

@@ -41,3 +41,6 @@ if plain_host_build
     test('stock', python, args: [files('stock_test.py'), mempool_driver], suite: 'dpdk',
          kwargs: python_test)
 endif
+
+subdir('adapter')
+subdir('observe')

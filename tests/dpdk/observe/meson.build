@@ -1,0 +1,1 @@
+# Tests that look at a running DPDK program: telemetry, the dump and the profiler.

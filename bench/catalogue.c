@@ -2,6 +2,7 @@
 #include "catalogue.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
 #define IN_FLIGHT (RING_SLOTS / 2 + BURST) /* a full ring and a burst at each end, per thread */
 #define POOL_MAX_SIZE (64 * KIB)
@@ -36,6 +37,8 @@ const struct workload workloads[] = {
     LOOP("fixed-400",     LOOP_REPLACE,       SUITE_POOL,              400,       256,      256,      0),
     LOOP("pipeline-bulk", LOOP_BULK_PIPELINE, SUITE_POOL,              IN_FLIGHT, 2304,     2304,     0),
     LOOP("large",         LOOP_REPLACE,       SUITE_OTHER,             64,        32 * KIB, 8 * MIB,  0),
+    LOOP("large-256k",    LOOP_REPLACE,       SUITE_OTHER,             64,        32 * KIB, 256 * KIB, 0),
+    LOOP("large-8m",      LOOP_REPLACE,       SUITE_OTHER,             64,        256 * KIB, 8 * MIB, 0),
     LOOP("aligned",       LOOP_ALIGNED,       SUITE_OTHER,             400,       16,       1024,     0),
     LOOP("realloc",       LOOP_REALLOC,       SUITE_OTHER,             400,       16,       1024,     0),
     LOOP("larson",        LOOP_LARSON,        SUITE_OTHER,             5000,      16,       1000,     0),
@@ -64,10 +67,11 @@ const struct workload workloads[] = {
 
 const struct allocator allocators[] = {
     OURS("hugeslab",          "inline",   KIND_HEAP,       SUITE_ALL,  2M),
+    OURS("hugeslab-aligned",  "aligned",  KIND_ALIGNED_HEAP, SUITE_ALL, 2M),
     OURS("hugeslab-1g",       "inline",   KIND_HEAP,       SUITE_MEAN, 1G),
     OURS("hugeslab-thp",      "inline",   KIND_HEAP,       SUITE_MEAN, THP),
     OURS("hugeslab-4k",       "inline",   KIND_HEAP,       SUITE_MEAN, 4K),
-    OURS("hugeslab-exported", "exported", KIND_HEAP,       SUITE_ALL,  2M),
+    OURS("hugeslab-exported", "exported", KIND_HEAP,       SUITE_MEAN, 2M),
     OURS("hugeslab-thread",   "thread",   KIND_MALLOC,     SUITE_ALL,  2M),
     OURS("hugeslab-malloc",   "malloc",   KIND_MALLOC,     SUITE_ALL,  2M,
          .variant = "libhugeslab-malloc.so"),
@@ -104,8 +108,12 @@ const struct allocator allocators[] = {
 
 bool catalogue_pairs(const struct workload *workload, const struct allocator *allocator)
 {
-    if (workload->loop == LOOP_APPLICATION)
-        return fnmatch(workload->allocators, allocator->name, FNM_EXTMATCH) == 0;
+    if (workload->loop == LOOP_APPLICATION) {
+        char pattern[sizeof(workload->allocators) + NAME_BYTES];
+
+        snprintf(pattern, sizeof(pattern), "%s?(" BASELINE_SUFFIX ")", workload->allocators);
+        return fnmatch(pattern, allocator->name, FNM_EXTMATCH) == 0;
+    }
     if (allocator->adapter[0] == '\0')
         return false;
     if (allocator->kind & (KIND_POOL | KIND_UNCACHED_POOL))

@@ -5,6 +5,9 @@
 
 #include "plan.h"
 
+/* Ends the name of a row that runs in the baseline's program. */
+#define BASELINE_SUFFIX "@base"
+
 /* Each list ends with an empty name. */
 extern const struct workload workloads[];
 extern const struct allocator allocators[];

@@ -31,6 +31,25 @@ void *harness_alloc(size_t bytes)
     return memset(start, 0, bytes);
 }
 
+void *pages_map(size_t bytes, enum hsl_pages pages)
+{
+    int huge = pages == HSL_PAGES_2M ? MAP_HUGETLB | 21 << MAP_HUGE_SHIFT : 0;
+    size_t slack = huge != 0 ? 0 : 2 * MIB;
+    void *range = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | huge, -1, 0);
+    void *start = (void *)align_up((uintptr_t)range, 2 * MIB);
+
+    if (range == MAP_FAILED)
+        return NULL;
+    /* A cgroup may withhold pages that could be mapped. Linux before 5.14 says EINVAL. */
+    if (madvise(start, bytes, MADV_POPULATE_WRITE) == 0)
+        return start;
+    if (errno == EINVAL)
+        return memset(start, 0, bytes);
+    munmap(range, bytes + slack);
+    return NULL;
+}
+
 /* Not through stdio, whose buffers would come from the allocator under test. */
 static char *smaps_read(void)
 {

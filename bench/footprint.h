@@ -3,12 +3,15 @@
 #ifndef BENCH_FOOTPRINT_H
 #define BENCH_FOOTPRINT_H
 
-#include <stddef.h>
+#include <hugeslab/hugeslab.h>
 
 struct footprint {
     size_t resident; /* anonymous, shared and hugetlb memory, less harness_alloc()'s */
     unsigned pages;  /* a bit for each enum hsl_pages under an eighth or more of the objects */
 };
+
+/* Present, on a 2 MiB boundary, and on 2M pages or else base pages. NULL and errno on failure. */
+void *pages_map(size_t bytes, enum hsl_pages pages);
 
 /* Looks at a sample of `objects`, and never reads through them. */
 struct footprint footprint_read(void *const *objects, size_t count);

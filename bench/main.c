@@ -49,7 +49,7 @@ int main(int argc, char **argv)
     FILE *json_file = NULL;
     bool ran = false;
 
-    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
+    if (argc == 2 && strcmp(argv[1], worker_argument()) == 0)
         worker_main();
     options_parse(&options, argc, argv);
     /* To learn of a bad path now, while an interrupted run leaves the file's contents alone. */

@@ -10,11 +10,12 @@ bench_deps = [hugeslab_thread_dep, jansson_dep, cc.find_library('m'), cc.find_li
 # Loaded by name, through the program's run path.
 bench_loads = [hugeslab_malloc_lib]
 
-# A library of their own keeps DPDK's compiler flags from the other adapters.
+# A library of their own keeps DPDK's compiler flags from the other adapters. It is compiled as a
+# program is: under -fPIC, each use of DPDK's thread-local variables would be a call.
 if dpdk_dep.found()
     bench_dpdk = static_library('bench-dpdk', 'adapters/eal.c', 'adapters/mempool.c',
                                 'adapters/rte_malloc.c', 'adapters/hugeslab_rte.c',
-                                dependencies: hugeslab_dpdk_dep, kwargs: bench_options)
+                                dependencies: hugeslab_dpdk_dep, pic: false, kwargs: bench_options)
     bench_deps += declare_dependency(link_whole: bench_dpdk,
                                      link_with: hugeslab_dpdk_lib.get_shared_lib())
     bench_loads += mempool_driver
@@ -31,9 +32,9 @@ endif
 bench_program = executable('hugeslab-bench',
     'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
     'summary.c', 'table.c', 'worker.c',
-    'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c', 'adapters/malloc.c',
-    'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pool.c', 'adapters/pools.c',
-    'adapters/thread.c', 'applications/flows.c',
+    'adapters/aligned.c', 'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c',
+    'adapters/malloc.c', 'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pool.c',
+    'adapters/pools.c', 'adapters/thread.c', 'applications/flows.c',
     dependencies: bench_deps, install: true, install_rpath: program_rpath,
     link_depends: bench_loads,
     build_rpath: '$ORIGIN/../src/malloc:$ORIGIN/../src/mempool',

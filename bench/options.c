@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "catalogue.h"
 
@@ -24,6 +25,7 @@ static const char usage[] =
     "  -w, --workloads LIST   names or patterns, as in 'burst,lifo-*'; 'mean' is the main eight\n"
     "  -a, --allocators LIST  names or patterns\n"
     "  -m, --malloc PATH      add the malloc in this library; may be repeated\n"
+    "  -b, --baseline PATH    also run hugeslab's rows in this other build of hugeslab-bench\n"
     "  -s, --sizes MIN[-MAX]  object sizes, as in 256 or 1K-32K\n"
     "  -l, --live N           live objects per thread\n"
     "  -t, --threads N        threads, one to each CPU that this process may use\n"
@@ -170,6 +172,12 @@ static void allocators_choose(struct options *options, const struct choice *choi
             allocator->settings[0] = '\0';
         } else if (choice->no_huge && choice->allocators == NULL) {
             options->allocator_count--;
+            continue;
+        }
+        if (options->baseline != NULL && allocator->ours) {
+            allocator = allocator_add(options, allocator);
+            allocator->baseline = true;
+            snprintf(allocator->name, NAME_BYTES, "%.26s" BASELINE_SUFFIX, allocators[i].name);
         }
     }
     for (; *mallocs != NULL; mallocs++)
@@ -204,6 +212,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {"workloads", required_argument, NULL, 'w'},
         {"allocators", required_argument, NULL, 'a'},
         {"malloc", required_argument, NULL, 'm'},
+        {"baseline", required_argument, NULL, 'b'},
         {"sizes", required_argument, NULL, 's'},
         {"live", required_argument, NULL, 'l'},
         {"threads", required_argument, NULL, 't'},
@@ -225,7 +234,7 @@ void options_parse(struct options *options, int argc, char **argv)
     options->run_ns = 10000000;
     cpus_find(options);
     for (int option;
-         (option = getopt_long(argc, argv, "w:a:m:s:l:t:r:d:j:h", known, NULL)) != -1;) {
+         (option = getopt_long(argc, argv, "w:a:m:b:s:l:t:r:d:j:h", known, NULL)) != -1;) {
         switch (option) {
         case 'w':
             choice.workloads = optarg;
@@ -235,6 +244,11 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 'm':
             mallocs[malloc_count++] = optarg;
+            break;
+        case 'b':
+            if (access(optarg, X_OK) != 0)
+                err(EXIT_USAGE, "--baseline: %s", optarg);
+            options->baseline = optarg;
             break;
         case 's':
             sizes_parse(&choice, optarg);

@@ -22,6 +22,7 @@ struct options {
     unsigned repeats;   /* likewise */
     size_t reservation; /* likewise */
     const char *json;
+    const char *baseline; /* another build of this program, or NULL */
 };
 
 /* Exits after --help or --list, and with status 2 on a bad argument. */

@@ -14,7 +14,7 @@
 #define MAX_THREADS 256
 #define BURST 32
 #define RING_SLOTS 1024
-#define OBJECT_ALIGN 64 /* of LOOP_ALIGNED */
+#define OBJECT_ALIGN 64 /* of LOOP_ALIGNED, and of all that KINDS_ALIGNED hand out */
 #define JUMBO_MIN 1500  /* the sizes that LOOP_SHIFT moves to */
 #define JUMBO_MAX 9216
 #define PERCENTILES 4 /* p50, p99, p99.9, p99.99 */
@@ -77,6 +77,8 @@ enum kind {
     KIND_RTE_MALLOC = 8,
     KIND_POOL = 16,
     KIND_UNCACHED_POOL = 32,
+    KIND_ALIGNED_HEAP = 64, /* hugeslab through an lcore, asked for OBJECT_ALIGN */
+    KINDS_ALIGNED = KIND_RTE_MALLOC | KIND_POOL | KIND_UNCACHED_POOL | KIND_ALIGNED_HEAP,
 };
 
 struct allocator {
@@ -84,6 +86,7 @@ struct allocator {
     char adapter[NAME_BYTES]; /* empty if only applications use it */
     enum kind kind;
     bool ours;
+    bool baseline;   /* it runs in the program that --baseline names */
     unsigned suites; /* where it runs unless it is asked for by name */
     enum hsl_pages pages;
     char variant[PATH_MAX]; /* the library to preload, or the mempool driver */

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "footprint.h"
 #include "worker.h"
 
 /*
@@ -33,15 +34,12 @@ static void hugetlbfs_mount(void)
 /* A cgroup lets a malloc map such pages, and then kills it with SIGBUS at the first touch. */
 static bool hugepages_are_withheld(void)
 {
-    void *page = mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | 21 << MAP_HUGE_SHIFT, -1, 0);
+    void *page = pages_map(2 * MIB, HSL_PAGES_2M);
 
-    if (page == MAP_FAILED)
-        return false;
-    bool withheld = madvise(page, 2 * MIB, MADV_POPULATE_WRITE) != 0 && errno != EINVAL;
-
+    if (page == NULL)
+        return errno == EFAULT;
     munmap(page, 2 * MIB);
-    return withheld;
+    return false;
 }
 
 /* A variable that the user has set stays as it is, so that peers can be tried with other settings.
@@ -73,7 +71,7 @@ static void environment_set(const struct plan *plan)
     }
 }
 
-struct process process_start(const struct plan *plan)
+struct process process_start(const char *program, const struct plan *plan)
 {
     int sockets[2];
 
@@ -90,8 +88,8 @@ struct process process_start(const struct plan *plan)
             dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
         dup2(STDERR_FILENO, STDOUT_FILENO);
         environment_set(plan);
-        execl("/proc/self/exe", "hugeslab-bench", WORKER_ARGUMENT, NULL);
-        warn("/proc/self/exe");
+        execl(program, "hugeslab-bench", worker_argument(), NULL);
+        warn("%s", program);
         _exit(EXIT_FAILURE);
     }
     close(sockets[1]);

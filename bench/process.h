@@ -13,7 +13,7 @@ struct process {
 };
 
 /* Returns at once, so that several can set up together. process_receive() waits for that. */
-struct process process_start(const struct plan *plan);
+struct process process_start(const char *program, const struct plan *plan);
 
 /* On false, the process has ended and sample->error says why. */
 bool process_receive(struct process *process, struct sample *sample);

@@ -73,7 +73,7 @@ static struct process row_start(const struct options *options, const struct resu
     /* The last CPUs, since the first tends to take the interrupts. */
     memcpy(plan.cpus, options->cpus + options->cpu_count - plan.threads,
            plan.threads * sizeof(int));
-    return process_start(&plan);
+    return process_start(row->allocator->baseline ? options->baseline : "/proc/self/exe", &plan);
 }
 
 static bool row_failed(const struct row *row)
@@ -161,7 +161,8 @@ static void shift_measure(const struct options *options, const struct result *re
 {
     const struct workload *workload = result->workload;
 
-    if (!row->allocator->ours || !(row->allocator->kind & (KIND_HEAP | KIND_MALLOC))) {
+    if (!row->allocator->ours ||
+        !(row->allocator->kind & (KIND_HEAP | KIND_ALIGNED_HEAP | KIND_MALLOC))) {
         row->reservation = row->samples->used != 0 ? row->samples->used : row->samples->resident;
         return;
     }

@@ -8,6 +8,7 @@
 #define GENERAL (KIND_MALLOC | KIND_RTE_MALLOC)
 #define ANY_PEER (GENERAL | KIND_POOL)
 #define ANY_POOL (KIND_POOL | KIND_UNCACHED_POOL)
+#define SAME_ROW_OF_BASELINE UINT_MAX
 
 /* Names are fnmatch() patterns with FNM_EXTMATCH. */
 struct target {
@@ -21,14 +22,21 @@ struct target {
 };
 
 /* clang-format off */
-#define SMALL_OBJECTS "!(mid|large|shift*)"
+#define SMALL_OBJECTS "!(mid|large*|shift*)"
 #define OUR_POOLS "@(hugeslab-pool|mempool-hugeslab)?(-0)"
+#define EITHER_ALIGNMENT "hugeslab?(-aligned)"
+#define ONE_SIZE "@(burst|fixed-400|@(lifo|fifo|random|interleaved)-*)"
 
-/* A mean is taken against each of the peers, and a workload against the fastest. */
+/* Each is taken against the fastest of its peers. */
 static const struct target targets[] = {
-    {MEAN,                        "hugeslab", GENERAL,     "*",             METRIC_COST, 2.25, 3},
-    {MEAN,                        "hugeslab", KIND_POOL,   "mempool-ring",  METRIC_COST, 1.85, 2.5},
-    {MEAN,                        "hugeslab", KIND_POOL,   "mempool-stack", METRIC_COST, 1.6,  2},
+    {MEAN,                "hugeslab-aligned", KIND_POOL,   "*",             METRIC_COST, 1.15, 2},
+    {MEAN,                    "hugeslab-rte", KIND_POOL,   "*",             METRIC_COST, 0.85, 1.5},
+    {MEAN,                        "hugeslab", KIND_POOL,   "*",             METRIC_COST, 1.5,  2},
+    {"burst",               EITHER_ALIGNMENT, KIND_POOL,   "*",             METRIC_COST, 0.7,  1},
+    {"surge",               EITHER_ALIGNMENT, KIND_POOL,   "*",             METRIC_P999, 1.4,  2},
+    {"large-*",                   "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1.2,  2},
+    {ONE_SIZE,           "hugeslab-no-lcore", 0,           "*",             METRIC_COST, 1,    2},
+    {MEAN,                        "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 2.25, 3},
     {MEAN,                 "hugeslab-malloc", 0,           "@(mi|tc)malloc", METRIC_COST, 1.5, 2},
     {MEAN,                    "hugeslab-rte", 0,           "*",             METRIC_COST, 20,   40},
     {"@(mixed-400|flows-1m|mid)", "hugeslab", ANY_PEER,    "*",             METRIC_COST, 1.5,  2},
@@ -38,7 +46,6 @@ static const struct target targets[] = {
     {"pipeline",                  "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1.25, 2},
     {"burst",                     "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 3.5,  6},
     {"surge",                     "hugeslab", KIND_MALLOC, "*",             METRIC_P999, 15,   30},
-    {"surge",                     "hugeslab", KIND_POOL,   "*",             METRIC_P999, 1.2,  2},
     {"shift",                     "hugeslab", KIND_POOL,   "*",             METRIC_COST, 2,    4},
     {"hugeslab-flows",            "hugeslab", ANY_PEER,    "*",             METRIC_COST, 1,    1.3},
     {"@(echo-*|file-read)",         "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1,    1.3},
@@ -61,10 +68,15 @@ static bool matches(const char *pattern, const char *name)
 static bool is_rival(const struct target *target, const struct allocator *ours,
                      const struct allocator *peer)
 {
-    unsigned own = ours->kind == KIND_HEAP ? GENERAL : ours->kind;
+    unsigned own = ours->kind == KIND_HEAP           ? KIND_MALLOC
+                   : ours->kind == KIND_ALIGNED_HEAP ? KIND_POOL | KIND_RTE_MALLOC
+                                                     : ours->kind;
 
-    return ours->ours && !peer->ours && matches(target->allocators, ours->name) &&
-           matches(target->peers, peer->name) &&
+    /* A row's twin in the baseline follows it among the allocators. */
+    if (target->kinds == SAME_ROW_OF_BASELINE)
+        return peer->baseline && peer == ours + 1;
+    return ours->ours && !ours->baseline && !peer->ours &&
+           matches(target->allocators, ours->name) && matches(target->peers, peer->name) &&
            (peer->kind & (target->kinds != 0 ? target->kinds : own));
 }
 
@@ -76,6 +88,10 @@ static void append(json_t *list, const char *workload, const struct allocator *o
                   text_json(peer->name), "metric", target->metric == METRIC_P999 ? "p99.9" : "cost",
                   "ratio", figure_json(ratio));
 
+    /* hugeslab-flows chooses its own alignment. */
+    if ((peer->kind & KINDS_ALIGNED) && !(ours->kind & KINDS_ALIGNED) &&
+        strcmp(workload, "hugeslab-flows") != 0)
+        json_object_set_new(entry, "less_aligned", json_true());
     if (target->required > 0)
         json_object_update_new(
             entry, json_pack("{sf sf}", "required", target->required, "goal", target->goal));
@@ -139,6 +155,7 @@ static bool mean_of(const struct options *options, const struct result *results,
     return count == MEAN_WORKLOADS;
 }
 
+/* A mean that has a required value is taken against the fastest peer, and others against each. */
 static void append_means(json_t *list, const struct options *options, const struct result *results,
                          const struct target *target)
 {
@@ -146,10 +163,21 @@ static void append_means(json_t *list, const struct options *options, const stru
     struct figure mean;
 
     for (const struct allocator *ours = options->allocators; ours < end; ours++) {
+        const struct allocator *fastest = NULL;
+        struct figure least = {INFINITY, 0, 0};
+
         for (const struct allocator *peer = options->allocators; peer < end; peer++) {
-            if (is_rival(target, ours, peer) && mean_of(options, results, ours, peer, &mean))
+            if (!is_rival(target, ours, peer) || !mean_of(options, results, ours, peer, &mean))
+                continue;
+            if (target->required == 0) {
                 append(list, MEAN, ours, peer, mean, target);
+            } else if (mean.median < least.median) {
+                least = mean;
+                fastest = peer;
+            }
         }
+        if (fastest != NULL)
+            append(list, MEAN, ours, fastest, least, target);
     }
 }
 
@@ -168,8 +196,11 @@ static json_t *compare(json_t *list, const struct options *options, const struct
 void summary_add(json_t *report, const struct options *options, const struct result *results)
 {
     static const struct target every_mean = {MEAN, "*", GENERAL | ANY_POOL, "*", METRIC_COST, 0, 0};
+    static const struct target no_slower = {"*",      "*", SAME_ROW_OF_BASELINE, "*", METRIC_COST,
+                                            1 / 1.05, 1};
     json_t *list = json_array();
 
+    json_object_set_new(report, "baseline", compare(json_array(), options, results, &no_slower));
     json_object_set_new(report, "means", compare(json_array(), options, results, &every_mean));
     json_object_set_new(report, "fastest", compare(json_array(), options, results, &like_for_like));
     for (size_t i = 0; i < COUNT_OF(targets); i++)

@@ -51,7 +51,7 @@ static void row_print(const json_t *row)
     const char *key;
     json_t *value;
 
-    printf("  %-20s", text(row, "allocator"));
+    printf("  %-24s", text(row, "allocator"));
     if (text(row, "error") != NULL) {
         printf(" no result: %s\n", text(row, "error"));
         return;
@@ -88,7 +88,7 @@ void table_print_workload(const json_t *workload)
         puts("  none of the chosen allocators can run it");
         return;
     }
-    printf("  %-20s %10s %15s %10s %15s %7s %7s %7s", "", text(workload, "unit"), "", "ratio", "",
+    printf("  %-24s %10s %15s %10s %15s %7s %7s %7s", "", text(workload, "unit"), "", "ratio", "",
            "faults", "MiB", "used");
     for (i = 0; i < json_array_size(rows) && bursts == NULL; i++)
         bursts = json_object_get(json_array_get(rows, i), "burst_ns");
@@ -105,6 +105,11 @@ static const char *heading(const char *allocator)
     if (strncmp(allocator, prefix, strlen(prefix)) == 0)
         return allocator + strlen(prefix);
     return allocator;
+}
+
+static const char *mark(const json_t *entry)
+{
+    return json_object_get(entry, "less_aligned") != NULL ? "*" : " ";
 }
 
 /* A line for each value of `key`, and a column for each of hugeslab's interfaces. */
@@ -129,7 +134,7 @@ static void matrix_print(const char *title, const json_t *entries, const char *k
     if (json_array_size(entries) > 0) {
         printf("\n%s\n  %-20s", title, "");
         json_object_foreach(columns, column, entry)
-            printf(" %*s", (int)json_integer_value(entry), heading(column));
+            printf(" %*s ", (int)json_integer_value(entry), heading(column));
         putchar('\n');
     }
     json_object_foreach(lines, name, line)
@@ -140,9 +145,10 @@ static void matrix_print(const char *title, const json_t *entries, const char *k
             const json_t *cell = json_object_get(line, column);
 
             if (cell != NULL)
-                printf(" %*.2f", (int)json_integer_value(entry), median(cell, "ratio"));
+                printf(" %*.2f%s", (int)json_integer_value(entry), median(cell, "ratio"),
+                       mark(cell));
             else
-                printf(" %*s", (int)json_integer_value(entry), "-");
+                printf(" %*s ", (int)json_integer_value(entry), "-");
         }
         putchar('\n');
     }
@@ -163,12 +169,12 @@ static void list_print(const char *title, const json_t *entries, double limit)
         if (ratio >= limit)
             continue;
         if (title != NULL)
-            printf("\n%s\n  %-22s %-20s %-20s %10s %15s %8s %5s\n", title, "", "", "peer", "ratio",
+            printf("\n%s\n  %-22s %-20s %-22s %10s %15s %8s %5s\n", title, "", "", "peer", "ratio",
                    "", "required", "goal");
         title = NULL;
-        printf("  %-16s %-5s %-20s %-20s", text(entry, "workload"),
+        printf("  %-16s %-5s %-19s%s %-22s", text(entry, "workload"),
                strcmp(text(entry, "metric"), "cost") == 0 ? "" : text(entry, "metric"),
-               text(entry, "allocator"), text(entry, "peer"));
+               text(entry, "allocator"), mark(entry), text(entry, "peer"));
         figure_print(entry, "ratio");
         printf(" %8.2f %5.2f  %s\n", number(entry, "required"), number(entry, "goal"),
                ratio >= number(entry, "goal")       ? "goal met"
@@ -194,6 +200,15 @@ static void tally_print(const json_t *entries)
                goal, number(json_array_get(entries, 0), "goal"));
 }
 
+static bool any_marked(const json_t *entries)
+{
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        if (*mark(json_array_get(entries, i)) != ' ')
+            return true;
+    }
+    return false;
+}
+
 void table_print_summary(const json_t *report)
 {
     const json_t *fastest = json_object_get(report, "fastest");
@@ -203,5 +218,10 @@ void table_print_summary(const json_t *report)
     matrix_print("The fastest like-for-like peer's cost over hugeslab's", fastest, "workload");
     list_print("Rows lost", fastest, 1);
     list_print("Targets", json_object_get(report, "targets"), __builtin_inf());
+    list_print("The baseline's cost over this build's", json_object_get(report, "baseline"),
+               __builtin_inf());
+    if (any_marked(json_object_get(report, "means")) ||
+        any_marked(json_object_get(report, "targets")))
+        puts("\n* 16-byte aligned, against a peer that aligns to 64 bytes: not like for like.");
     tally_print(fastest);
 }

@@ -108,11 +108,14 @@ void worker_note_peak(const struct lane *lane)
     if (lane != &threads[0].lane)
         return;
     uint64_t faults = faults_of(RUSAGE_THREAD);
+    void *const *objects = lane->out != NULL ? lane->out->slots[0] : lane->slots;
+    size_t count = lane->out != NULL ? BURST : plan.workload.live;
 
-    if (lane->out != NULL)
-        sample_note_memory(&sample, lane->out->slots[0], BURST);
-    else
-        sample_note_memory(&sample, lane->slots, plan.workload.live);
+    for (size_t i = 0; i < count && (plan.allocator.kind & KINDS_ALIGNED); i++) {
+        if ((uintptr_t)objects[i] % OBJECT_ALIGN != 0)
+            worker_corrupted();
+    }
+    sample_note_memory(&sample, objects, count);
     if (adapter->inspect != NULL)
         sample.used = max_size(sample.used, adapter->inspect());
     threads[0].faults -= faults_of(RUSAGE_THREAD) - faults;
@@ -380,13 +383,21 @@ static const struct application *application_open(void)
     return application;
 }
 
+const char *worker_argument(void)
+{
+    static char text[NAME_BYTES];
+
+    snprintf(text, sizeof(text), "--worker-%zu-%zu", sizeof(struct plan), sizeof(struct sample));
+    return text;
+}
+
 void worker_main(void)
 {
     const struct application *application = NULL;
     char request;
 
     if (recv(STDIN_FILENO, &plan, sizeof(plan), MSG_WAITALL) != sizeof(plan)) {
-        fputs("hugeslab-bench: " WORKER_ARGUMENT " is for its own use\n", stderr);
+        fprintf(stderr, "hugeslab-bench: %s is for its own use\n", worker_argument());
         _exit(EXIT_FAILURE);
     }
     if (plan.workload.loop == LOOP_APPLICATION) {

@@ -3,7 +3,8 @@
 #ifndef BENCH_WORKER_H
 #define BENCH_WORKER_H
 
-#define WORKER_ARGUMENT "--worker"
+/* What makes hugeslab-bench a worker. A build whose messages have other sizes refuses it. */
+const char *worker_argument(void);
 
 /*
  * Standard input is a socket to the scheduler. Reads a struct plan, sets up and answers with a

@@ -20,10 +20,16 @@ from typing import Any
 
 Json = dict[str, Any]
 OURS = "hugeslab"
+ALIGNED = "hugeslab-aligned"
 PEERS = ["mempool-ring", "mempool-stack", "tcmalloc", "mimalloc", "jemalloc", "glibc", "rte_malloc"]
+SHOWN = [ALIGNED, OURS, *PEERS]
 PAGES = {"hugeslab-4k": "4 KiB", "hugeslab-thp": "THP", OURS: "2 MiB", "hugeslab-1g": "1 GiB"}
 PERCENTILES = ["p50", "p99", "p99.9", "p99.99"]
 BLUE, GREY, RED = "#0b62a4", "#a3abb3", "#c2452d"
+STYLES: dict[str, Json] = {
+    ALIGNED: {"color": BLUE, "linewidth": 2.5},
+    OURS: {"color": BLUE, "linewidth": 1.5, "linestyle": "--"},
+}
 
 
 @dataclass
@@ -37,6 +43,7 @@ class Ratio:
     low: float
     high: float
     required: float
+    note: str  # says so if ours is less aligned than the peer
 
 
 class Runs:
@@ -71,22 +78,23 @@ class Runs:
         for report in self.reports:
             for entry in report[section]:
                 metric = "" if entry["metric"] == "cost" else " " + entry["metric"]
-                peer = entry["peer"] if entry["workload"] == "mean" else ""
+                peer = entry["peer"] if section == "means" else ""
                 key = (
                     entry["workload"] + metric,
                     entry["allocator"],
+                    entry.get("less_aligned", False),
                     entry.get("required", 0),
                     peer,
                 )
                 groups[key].append(entry)
         merged = []
-        for (workload, allocator, required, _), entries in groups.items():
+        for (workload, allocator, less_aligned, required, _), entries in groups.items():
             medians = [entry["ratio"]["median"] for entry in entries]
             ends = medians if len(entries) > 1 else list(entries[0]["ratio"].values())
             peer = mode(entry["peer"] for entry in entries)
-            merged.append(
-                Ratio(workload, allocator, peer, median(medians), min(ends), max(ends), required)
-            )
+            note = " (16-byte)" if less_aligned else ""
+            figures = median(medians), min(ends), max(ends), required
+            merged.append(Ratio(workload, allocator, peer, *figures, note))
         return merged
 
 
@@ -107,13 +115,13 @@ def print_table(title: str, header: list[str], rows: Iterable[list[str]], labels
 
 
 def print_matrix(title: str, ratios: list[Ratio], label: Callable[[Ratio], str]) -> None:
-    cells = {(label(ratio), ratio.allocator): ratio.median for ratio in ratios}
+    cells = {(label(ratio), ratio.allocator): digits(ratio.median) + ratio.note for ratio in ratios}
     columns = list(dict.fromkeys(column for _, column in cells))
     print_table(
         title,
         ["", *(column.removeprefix("hugeslab-") for column in columns)],
         (
-            [line, *(digits(cells.get((line, column), nan)) for column in columns)]
+            [line, *(cells.get((line, column), "-") for column in columns)]
             for line in dict.fromkeys(line for line, _ in cells)
         ),
     )
@@ -124,8 +132,9 @@ def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
         title,
         ["workload", "interface", "peer", "ratio", "range", "required"],
         (
-            [r.workload, r.allocator, r.peer, digits(r.median), f"{digits(r.low)}-{digits(r.high)}"]
-            + [f"{r.required:g}" + (", missed" if r.median < r.required else "")]
+            [r.workload, r.allocator + r.note, r.peer]
+            + [digits(r.median), f"{digits(r.low)}-{digits(r.high)}"]
+            + [f"{r.required:.3g}" + (", missed" if r.median < r.required else "")]
             for r in ratios
         ),
         labels=3,
@@ -134,7 +143,7 @@ def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
 
 def print_tables(runs: Runs) -> None:
     others = [name for name in runs.workloads if name not in runs.main]
-    columns = runs.having(others, [OURS, *PEERS])
+    columns = runs.having(others, SHOWN)
     print_table(
         "Nanoseconds per allocation and free",
         ["", *runs.main],
@@ -156,7 +165,7 @@ def print_tables(runs: Runs) -> None:
             [a, *(digits(runs.value("surge", a, "burst_ns", p)) for p in PERCENTILES)]
             + [digits(1e6 * runs.value("surge", a, "faults") / runs.value("surge", a, "pairs"))]
             + [digits(runs.value("surge", a, "resident_bytes") / 2**20)]
-            for a in runs.having(["surge"], [OURS, *PEERS])
+            for a in runs.having(["surge"], SHOWN)
         ),
     )
     fastest = runs.ratios("fastest")
@@ -164,11 +173,12 @@ def print_tables(runs: Runs) -> None:
     print_matrix("Against the fastest like-for-like peer", fastest, lambda r: r.workload)
     print_ratios("Rows lost", (ratio for ratio in fastest if ratio.median < 1))
     print_ratios("Targets", runs.ratios("targets"))
+    print_ratios("Against the baseline", runs.ratios("baseline"))
 
 
 def draw_workloads(runs: Runs, figure: Any) -> None:
     """A bar that would dwarf the rest is cut off, and its label gives the figure."""
-    names = runs.having(runs.main, [OURS, *PEERS])
+    names = runs.having(runs.main, SHOWN)
     panels = list(figure.subplots(2, 4, sharey=True).flat)
     for axes in panels[len(runs.main) :]:
         axes.set_visible(False)
@@ -178,7 +188,7 @@ def draw_workloads(runs: Runs, figure: Any) -> None:
         bars = axes.barh(
             names,
             [min(value, limit) for value in values],
-            color=[BLUE if name == OURS else GREY for name in names],
+            color=[BLUE if name in (OURS, ALIGNED) else GREY for name in names],
         )
         axes.bar_label(bars, [("» " if v > limit else "") + digits(v) for v in values], padding=2)
         axes.set(title=workload, xticks=[], xlim=(0, limit * 1.45), ylim=(len(names) - 0.5, -0.5))
@@ -189,9 +199,9 @@ def draw_workloads(runs: Runs, figure: Any) -> None:
 
 def draw_latency(runs: Runs, figure: Any) -> None:
     axes = figure.subplots()
-    for name in runs.having(["surge"], [OURS, *PEERS]):
+    for name in runs.having(["surge"], SHOWN):
         values = [runs.value("surge", name, "burst_ns", p) / 1000 for p in PERCENTILES]
-        style = {"color": BLUE, "linewidth": 2.5} if name == OURS else {"linewidth": 1}
+        style = STYLES.get(name, {"linewidth": 1})
         axes.plot(PERCENTILES, values, label=name, marker="o", markersize=3, **style)
     axes.set(yscale="log", ylabel="µs per burst of 32", title="A million objects from a new heap")
     axes.yaxis.set_major_formatter("{x:g}")
@@ -228,8 +238,8 @@ def draw_charts(runs: Runs, folder: Path, suffix: str) -> None:
     )
     folder.mkdir(parents=True, exist_ok=True)
     for name, draw, height, has_data in [
-        ("workloads", draw_workloads, 3.9, runs.having(runs.main, [OURS, *PEERS])),
-        ("latency", draw_latency, 2.8, runs.having(["surge"], [OURS, *PEERS])),
+        ("workloads", draw_workloads, 3.9, runs.having(runs.main, SHOWN)),
+        ("latency", draw_latency, 2.8, runs.having(["surge"], SHOWN)),
         ("pages", draw_pages, 2.4, len(runs.having(runs.main, PAGES)) > 1),
     ]:
         if not has_data:
@@ -250,7 +260,7 @@ def main() -> None:
     for path in arguments.reports:
         try:
             reports.append(json.loads(path.read_bytes()))
-            Runs(reports).ratios("targets")
+            Runs(reports).ratios("baseline")
         except OSError as error:
             sys.exit(f"chart.py: {path}: {error.strerror}")
         except (ValueError, LookupError, TypeError) as error:

@@ -10,12 +10,12 @@
 
 static size_t bytes_at_start;
 
-void eal_open(const struct plan *plan)
+void eal_open(const struct plan *plan, size_t bytes)
 {
     char line[256];
     char *words[16];
     int count = 0;
-    size_t mib = plan->reservation / MIB + 8; /* for DPDK's own needs */
+    size_t mib = bytes / MIB + 8; /* for DPDK's own needs */
     size_t limit = mib + 512;
 
     /* -m reserves in advance, as hugeslab does. Without the limit, each mempool would prefer a
@@ -31,6 +31,16 @@ void eal_open(const struct plan *plan)
         worker_fail("DPDK did not start (%s); it needs free hugepages, or --no-huge",
                     rte_strerror(rte_errno));
     bytes_at_start = eal_inspect();
+}
+
+int eal_heap_create(void *memory, size_t bytes)
+{
+    static const char name[] = "bench";
+
+    if (rte_malloc_heap_create(name) != 0 ||
+        rte_malloc_heap_memory_add(name, memory, bytes, NULL, 0, 2 * MIB) != 0)
+        worker_fail("DPDK made no heap: %s", rte_strerror(rte_errno));
+    return rte_malloc_heap_get_socket(name);
 }
 
 void *eal_attach(void)

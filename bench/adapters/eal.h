@@ -5,7 +5,11 @@
 
 #include "adapter.h"
 
-void eal_open(const struct plan *plan);
+/* Reserves `bytes` for DPDK's own heap, besides what DPDK itself needs. */
+void eal_open(const struct plan *plan, size_t bytes);
+
+/* Makes a DPDK heap of exactly this memory, and returns the socket number that names it. */
+int eal_heap_create(void *memory, size_t bytes);
 
 /* Makes the calling thread an lcore. */
 void *eal_attach(void);

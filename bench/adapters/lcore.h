@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* hugeslab through an lcore. */
+/* hugeslab through an lcore. With LCORE_ALIGNED, every call asks for OBJECT_ALIGN. */
 #ifndef BENCH_ADAPTERS_LCORE_H
 #define BENCH_ADAPTERS_LCORE_H
 
@@ -10,20 +10,10 @@
 #define adapter_attach heap_attach
 #define adapter_detach heap_detach
 
-INLINE void *adapter_alloc(void *lcore, size_t size)
-{
-    return hsl_alloc(lcore, size);
-}
-
 INLINE void adapter_free(void *lcore, void *object, size_t size)
 {
     (void)size;
     hsl_free(lcore, object);
-}
-
-INLINE bool adapter_alloc_bulk(void *lcore, size_t size, void **objects)
-{
-    return hsl_alloc_bulk(lcore, size, objects, BURST) == 0;
 }
 
 INLINE void adapter_free_bulk(void *lcore, size_t size, void **objects)
@@ -37,10 +27,37 @@ INLINE void *adapter_alloc_aligned(void *lcore, size_t size)
     return hsl_alloc_aligned(lcore, size, OBJECT_ALIGN);
 }
 
+#ifdef LCORE_ALIGNED
+#define adapter_alloc adapter_alloc_aligned
+
+INLINE bool adapter_alloc_bulk(void *lcore, size_t size, void **objects)
+{
+    for (size_t i = 0; i < BURST; i++)
+        if ((objects[i] = hsl_alloc_aligned(lcore, size, OBJECT_ALIGN)) == NULL)
+            return false;
+    return true;
+}
+
+INLINE void *adapter_realloc(void *lcore, void *object, size_t size)
+{
+    return hsl_realloc_aligned(lcore, object, size, OBJECT_ALIGN);
+}
+#else
+INLINE void *adapter_alloc(void *lcore, size_t size)
+{
+    return hsl_alloc(lcore, size);
+}
+
+INLINE bool adapter_alloc_bulk(void *lcore, size_t size, void **objects)
+{
+    return hsl_alloc_bulk(lcore, size, objects, BURST) == 0;
+}
+
 INLINE void *adapter_realloc(void *lcore, void *object, size_t size)
 {
     return hsl_realloc(lcore, object, size);
 }
+#endif
 
 #include "loops.h"
 

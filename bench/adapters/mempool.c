@@ -11,10 +11,17 @@
 
 #define ADAPTER_NAME "mempool"
 #define ADAPTER_BULK
+#undef adapter_attach
 #define ADAPTER_ALIGNED
 #define ADAPTER_INSPECT
 #define adapter_inspect eal_inspect
 #define adapter_alloc_aligned adapter_alloc
+
+/* A thread keeps its caches' addresses, as one of hugeslab's keeps its lcore. */
+struct held_pool {
+    struct rte_mempool *pool;
+    struct rte_mempool_cache *cache;
+};
 
 static struct rte_mempool *pools[POOLS];
 static const char *driver;
@@ -43,34 +50,57 @@ static void adapter_open(const struct plan *plan)
     /* Loaded from here, not by -d, so that this program's run path finds it in a build tree. */
     if (plan->allocator.ours && dlopen("librte_mempool_hugeslab.so", RTLD_NOW) == NULL)
         worker_fail("%s", dlerror());
-    eal_open(plan);
+    eal_open(plan, plan->reservation);
     pools_create(plan, pool_create);
+}
+
+static void *adapter_attach(void)
+{
+    static struct held_pool __rte_cache_aligned held[RTE_MAX_LCORE][POOLS];
+
+    eal_attach();
+    unsigned lcore = rte_lcore_id();
+
+    for (unsigned index = 0; index < POOLS; index++) {
+        if (pools[index] != NULL)
+            held[lcore][index] =
+                (struct held_pool){pools[index], rte_mempool_default_cache(pools[index], lcore)};
+    }
+    return held[lcore];
+}
+
+INLINE bool get(const struct held_pool *held, size_t size, void **objects, unsigned count)
+{
+    held += pool_index(size);
+    return rte_mempool_generic_get(held->pool, objects, count, held->cache) == 0;
+}
+
+INLINE void put(const struct held_pool *held, size_t size, void **objects, unsigned count)
+{
+    held += pool_index(size);
+    rte_mempool_generic_put(held->pool, objects, count, held->cache);
 }
 
 INLINE void *adapter_alloc(void *handle, size_t size)
 {
     void *object;
 
-    (void)handle;
-    return rte_mempool_get(pools[pool_index(size)], &object) == 0 ? object : NULL;
+    return get(handle, size, &object, 1) ? object : NULL;
 }
 
 INLINE void adapter_free(void *handle, void *object, size_t size)
 {
-    (void)handle;
-    rte_mempool_put(pools[pool_index(size)], object);
+    put(handle, size, &object, 1);
 }
 
 INLINE bool adapter_alloc_bulk(void *handle, size_t size, void **objects)
 {
-    (void)handle;
-    return rte_mempool_get_bulk(pools[pool_index(size)], objects, BURST) == 0;
+    return get(handle, size, objects, BURST);
 }
 
 INLINE void adapter_free_bulk(void *handle, size_t size, void **objects)
 {
-    (void)handle;
-    rte_mempool_put_bulk(pools[pool_index(size)], objects, BURST);
+    put(handle, size, objects, BURST);
 }
 
 #include "loops.h"

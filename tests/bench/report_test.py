@@ -42,6 +42,13 @@ def rows(report, name):
     return {row["allocator"]: row for row in workload["rows"]}
 
 
+def tables(report):
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump(report, file)
+        file.flush()
+        return run(sys.executable, CHART, file.name)
+
+
 def main_eight():
     return bench("--no-huge", "-w", "mean", "-a", "hugeslab,glibc,mimalloc", "-r", "3")
 
@@ -92,6 +99,36 @@ class Report(unittest.TestCase):
         ratios = [rows(report, w["name"])["glibc"]["ratio"]["median"] for w in report["workloads"]]
         self.assertTrue(math.isclose(mean, geometric_mean(ratios), rel_tol=1e-3))
         self.assertEqual(bench("--no-huge", "-w", "mid", "-a", "hugeslab,glibc")["means"], [])
+
+    @unittest.skipUnless(TWO_CPUS, "needs two CPUs")
+    def test_targets_take_the_best_mempool_and_name_the_alignment(self):
+        names = "hugeslab,hugeslab-aligned,mempool-ring,mempool-stack"
+        report = bench("--no-huge", "-w", "mean", "-a", names, "--sizes", "24-1K")
+        self.assert_all_ran(report)
+        if "error" in rows(report, "burst")["mempool-ring"]:
+            self.skipTest("needs DPDK")
+        for name, less_aligned in ("hugeslab", True), ("hugeslab-aligned", False):
+            means = [e["ratio"]["median"] for e in report["means"] if e["allocator"] == name]
+            (target,) = (
+                e for e in report["targets"] if (e["workload"], e["allocator"]) == ("mean", name)
+            )
+            self.assertEqual(len(means), 2)
+            self.assertEqual(target["ratio"]["median"], min(means))
+            self.assertEqual(target.get("less_aligned", False), less_aligned)
+        self.assertEqual({entry["allocator"] for entry in report["fastest"]}, {"hugeslab-aligned"})
+        self.assertIn("* 16-byte aligned", report["text"])
+        self.assertIn("| mean | hugeslab (16-byte) | mempool-", tables(report).stdout)
+
+    def test_baseline_runs_in_the_other_program(self):
+        choice = ("--no-huge", "-w", "mid", "-a", "hugeslab,glibc")
+        report = bench(*choice, "--baseline", BENCH)
+        (entry,) = report["baseline"]
+        base = rows(report, "mid")["hugeslab@base"]
+        self.assertEqual((entry["allocator"], entry["peer"]), ("hugeslab", "hugeslab@base"))
+        self.assertEqual(entry["ratio"], base["ratio"])
+        found = rows(bench(*choice, "--baseline", "/bin/false"), "mid")
+        errors = [row.get("error") for row in found.values()]
+        self.assertEqual(errors, [None, "exited with 1", None])
 
     def test_lost_rows_are_listed(self):
         report = bench("--no-huge", "-w", "burst,pipeline")
@@ -145,6 +182,7 @@ class Report(unittest.TestCase):
             ("--repeats", "0"),
             ("--reserve", "lots"),
             ("--malloc", "a b.so"),
+            ("--baseline", "/missing/bench"),
         ]:
             with self.subTest(option):
                 done = run(BENCH, option, value)
@@ -154,16 +192,10 @@ class Report(unittest.TestCase):
 
     def test_script_prints_the_tables(self):
         report = main_eight()
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "run.json")
-            path.write_text(json.dumps(report))
-            line = re.search(
-                r"^\| glibc \| ([^ ]+)", run(sys.executable, CHART, path).stdout, re.MULTILINE
-            )
-            cost = rows(report, "mixed-400")["glibc"]["cost"]["median"]
-            self.assertTrue(math.isclose(float(line[1].replace(",", "")), cost, rel_tol=0.01))
-            path.write_text("[]")
-            self.assertIn("not a report", run(sys.executable, CHART, path).stderr)
+        line = re.search(r"^\| glibc \| ([^ ]+)", tables(report).stdout, re.MULTILINE)
+        cost = rows(report, "mixed-400")["glibc"]["cost"]["median"]
+        self.assertTrue(math.isclose(float(line[1].replace(",", "")), cost, rel_tol=0.01))
+        self.assertIn("not a report", tables([]).stderr)
 
     def test_script_draws_the_charts(self):
         if run("/usr/bin/python3", "-c", "import matplotlib").returncode:

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* hugeslab as a DPDK program has it: every object starts a cache line. */
+#include "heap.h"
+
+#define ADAPTER_NAME "aligned"
+#define LCORE_ALIGNED
+#include "lcore.h"

@@ -7,6 +7,7 @@
 
 #include <rte_eal.h>
 
+#include "base/config.h"
 #include "dpdk/adapter.h"
 
 #define DEFAULT_BYTES (256 * MIB)
@@ -187,7 +188,8 @@ static struct hsl_dpdk *open_heap(opener *open, const struct hsl_dpdk_config *gi
 
     if (error == NULL)
         error = &unwanted;
-    copy_sized(&config, sizeof(config), given, size);
+    if (config_read(&config, sizeof(config), given, size, error) != 0)
+        return fail_with(error->code);
     pthread_mutex_lock(&hsl_dpdk_lock);
     struct hsl_dpdk *dpdk = open_locked(open, &config, error);
     pthread_mutex_unlock(&hsl_dpdk_lock);

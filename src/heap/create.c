@@ -3,26 +3,21 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/config.h"
 #include "heap/setup.h"
 #include "os/process.h"
 #include "os/reserve.h"
 #include "os/supplied.h"
 #include "os/topology.h"
 
-/* A newer caller's fields are fine while they keep their defaults. */
 static int read_config(struct hsl_config *config, const struct hsl_config *given, size_t size,
                        struct hsl_error *error)
 {
-    copy_sized(config, sizeof(*config), given, size);
-    for (size_t i = sizeof(*config); given != NULL && i < size; i++) {
-        if (((const char *)given)[i] != 0)
-            return hsl_error_set(error, E2BIG,
-                                 "the configuration sets a field that this libhugeslab lacks; "
-                                 "install the version that the program was built with");
-    }
+    int result = config_read(config, sizeof(*config), given, size, error);
+
     if (config->bytes_per_node == 0)
         config->bytes_per_node = DEFAULT_BYTES_PER_NODE;
-    return 0;
+    return result;
 }
 
 static int check_config(const struct hsl_config *config, struct hsl_error *error)

@@ -151,7 +151,8 @@ int hsl_thread_choose(struct hsl_heap *heap, void (*inherit)(void), struct hsl_e
     pthread_once(&once, install_hooks);
     if (hook_error != 0)
         return hsl_error_set(error, hook_error, "cannot register for thread exit and fork: %s",
-                             strerrordesc_np(hook_error));
+                             hook_error == EAGAIN ? "the process has used every thread key"
+                                                  : "out of memory");
     hsl_thread_detach();
     inherit_heap = inherit;
     atomic_store(&chosen, heap);

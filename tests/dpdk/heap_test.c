@@ -82,6 +82,25 @@ TEST(a_refusal_says_why_and_keeps_nothing)
     assert_int_equal(eal_holdings(), before);
 }
 
+TEST(a_newer_configuration_is_refused_once_it_sets_a_newer_field)
+{
+    struct {
+        struct hsl_dpdk_config config;
+        long newer;
+    } given = {{.bytes_per_node = 4 * MIB}, 1};
+    struct hsl_error error;
+
+    assert_fails_with(hsl_dpdk_create_sized(&given.config, sizeof(given), &error), E2BIG);
+    assert_contains(error.message, "field");
+    assert_fails_with(hsl_dpdk_join_sized(&given.config, sizeof(given), NULL), E2BIG);
+    given.newer = 0;
+
+    struct hsl_dpdk *made = hsl_dpdk_create_sized(&given.config, sizeof(given), NULL);
+
+    require(made != NULL);
+    assert_int_equal(hsl_dpdk_destroy(made, NULL), 0);
+}
+
 static int refuse_growth(int socket __rte_unused, size_t limit __rte_unused,
                          size_t wanted __rte_unused)
 {
@@ -221,6 +240,7 @@ int test_heaps(void)
         HEAP_TEST(the_heap_is_eal_memory_on_the_lcores_node),
         HEAP_TEST(a_list_of_nodes_and_a_second_heap),
         HEAP_TEST(a_refusal_says_why_and_keeps_nothing),
+        cmocka_unit_test(a_newer_configuration_is_refused_once_it_sets_a_newer_field),
         HEAP_TEST(a_shortage_names_the_setting_to_raise),
         HEAP_TEST(growth_makes_room),
         HEAP_TEST(each_thread_has_its_own_handle_until_it_ends),

@@ -50,6 +50,7 @@ mapping_sources = files(
 setup_sources = mapping_sources + files(
     'heap/create.c',
     'heap/grow.c',
+    'heap/roster.c',
     'os/supplied.c',
     'os/topology.c',
 )

@@ -75,6 +75,20 @@ HSL_API struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *config, 
 HSL_API struct hsl_heap *hsl_heap_join_sized(void *address, const struct hsl_config *config,
                                              size_t size, struct hsl_error *error);
 
+/*
+ * For the adapters: the heap of this process, other than `except`, that holds `address`, or NULL.
+ * Lock-free, and safe beside the creation and destruction of any other heap.
+ */
+HSL_API struct hsl_heap *HSL_FOR_LAYOUT(hsl_heap_of)(const void *address,
+                                                     const struct hsl_heap *except);
+
+/* An adapter that keeps handles is told at the start of every hsl_heap_destroy(). */
+struct hsl_subscriber {
+    void (*heap_ends)(struct hsl_heap *heap);
+    struct hsl_subscriber *next; /* the library's */
+};
+HSL_API void HSL_FOR_LAYOUT(hsl_subscribe)(struct hsl_subscriber *subscriber, bool wanted);
+
 /* Hides where the pointer came from: the compiler would take object[-1] for a bug. */
 HSL_PRIVATE hsl_tag *hsl_tag_of(const void *object)
 {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/config.h"
+#include "heap/roster.h"
 #include "heap/setup.h"
 #include "os/process.h"
 #include "os/reserve.h"
@@ -141,6 +142,15 @@ static int build(struct heap_setup *setup, const struct hsl_config *config, stru
     return result;
 }
 
+/* The last step of a create or join that can fail. */
+static int enrol(struct heap_setup *setup, struct hsl_error *error)
+{
+    if (!hsl_roster_add(&setup->heap))
+        return hsl_error_system(error, ENOMEM, "add a heap to this process's list");
+    hsl_os_warm_code();
+    return 0;
+}
+
 struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *given, size_t size,
                                        struct hsl_error *error)
 {
@@ -153,14 +163,13 @@ struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *given, size_t si
     if (setup == NULL)
         return NULL;
     setup->creator = true;
-    if (build(setup, &config, error) != 0) {
+    if (build(setup, &config, error) != 0 || enrol(setup, error) != 0) {
         /* Nobody may join what is left in supplied memory. */
         if (setup->heap.shared != NULL)
             hsl_heap_close(&setup->heap, true);
         free_setup(setup);
         return NULL;
     }
-    hsl_os_warm_code();
     return &setup->heap;
 }
 
@@ -196,11 +205,10 @@ struct hsl_heap *hsl_heap_join_sized(void *address, const struct hsl_config *giv
 
     for (unsigned i = 0; result == 0 && (region = hsl_heap_region(&setup->heap, i)) != NULL; i++)
         result = reach(region->address, region->bytes, error);
-    if (result != 0) {
+    if (result != 0 || enrol(setup, error) != 0) {
         free_setup(setup);
         return NULL;
     }
-    hsl_os_warm_code();
     return &setup->heap;
 }
 
@@ -212,6 +220,7 @@ void hsl_heap_destroy(struct hsl_heap *heap)
     void (*on_destroy)(void *context) = setup->on_destroy;
     void *context = heap->context;
 
+    hsl_roster_remove(heap);
     /* In a forked child, shared memory is still the parent's, and our mappings are not there. */
     if (setup->process != hsl_os_pid()) {
         free(setup);

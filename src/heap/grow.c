@@ -2,6 +2,7 @@
 /* Giving regions to a heap, new or live. */
 #include <errno.h>
 
+#include "heap/roster.h"
 #include "heap/setup.h"
 #include "lcore/lcore.h"
 #include "os/process.h"
@@ -88,21 +89,29 @@ int hsl_setup_take_memory(struct heap_setup *setup, const struct hsl_memory *mem
     return hsl_setup_take_region(setup, &region, spill, error);
 }
 
-static int check_process(const struct heap_setup *setup, struct hsl_error *error)
+/* Keeps hsl_heap_destroy() waiting until `*pin` is given up. On failure nothing is pinned. */
+static int begin_growth(struct hsl_heap *heap, struct roster_entry **pin, struct hsl_error *error)
 {
-    if (setup->process != hsl_os_pid())
-        return hsl_error_set(error, EPERM,
-                             "this heap belongs to process %d; a forked child must create or join "
-                             "its own",
-                             setup->process);
-    return 0;
+    *pin = hsl_roster_pin(heap);
+    if (*pin == NULL)
+        return hsl_error_set(error, ENOENT, "this heap has been destroyed");
+
+    int process = setup_of(heap)->process;
+
+    if (process == hsl_os_pid())
+        return 0;
+    hsl_roster_unpin(*pin);
+    return hsl_error_set(
+        error, EPERM, "this heap belongs to process %d; a forked child must create or join its own",
+        process);
 }
 
 int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *memory,
                         struct hsl_error *error)
 {
     struct heap_setup *setup = setup_of(heap);
-    int result = check_process(setup, error);
+    struct roster_entry *pin;
+    int result = begin_growth(heap, &pin, error);
 
     if (result != 0)
         return result;
@@ -110,25 +119,25 @@ int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *memory,
     pthread_mutex_lock(&setup->growing);
     result = hsl_setup_take_memory(setup, memory, false, error);
     pthread_mutex_unlock(&setup->growing);
+    hsl_roster_unpin(pin);
     return result;
 }
 
-int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_error *error)
+static int grow(struct heap_setup *setup, int node, size_t bytes, struct hsl_error *error)
 {
-    struct heap_setup *setup = setup_of(heap);
     struct topology topology;
     struct hsl_region region;
-    int result = check_process(setup, error);
 
-    if (result == 0 && setup->joinable)
+    if (setup->joinable)
         return hsl_error_set(error, ENOTSUP,
                              "this heap is in shared memory, and processes that join it could not "
                              "reach a private reservation; map more in each of them and call "
                              "hsl_heap_add_memory()");
-    if (result == 0 && node == HSL_NODE_ANY)
-        node = hsl_node_choose(heap->shared, NULL, node)->id;
-    if (result == 0)
-        result = hsl_setup_check_size("the size to grow by", bytes, error);
+    if (node == HSL_NODE_ANY)
+        node = hsl_node_choose(setup->heap.shared, NULL, node)->id;
+
+    int result = hsl_setup_check_size("the size to grow by", bytes, error);
+
     if (result == 0)
         result = hsl_topology_load(&topology, error);
     if (result == 0)
@@ -138,5 +147,17 @@ int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_erro
     pthread_mutex_lock(&setup->growing);
     result = hsl_setup_take_region(setup, &region, false, error);
     pthread_mutex_unlock(&setup->growing);
+    return result;
+}
+
+int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_error *error)
+{
+    struct roster_entry *pin;
+    int result = begin_growth(heap, &pin, error);
+
+    if (result == 0) {
+        result = grow(setup_of(heap), node, bytes, error);
+        hsl_roster_unpin(pin);
+    }
     return result;
 }

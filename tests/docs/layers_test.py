@@ -16,7 +16,7 @@ ADAPTERS = {
     "thread": [],
     "malloc": ["thread"],
     "mempool": ["DPDK"],
-    "dpdk": ["DPDK", "mempool"],
+    "dpdk": ["DPDK", "mempool", "thread"],
     "uring": ["liburing"],
 }
 

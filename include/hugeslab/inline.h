@@ -70,6 +70,10 @@ HSL_API void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *lcore);
 HSL_API void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *lcore,
                                          void *object, size_t size, size_t spare, size_t align,
                                          int node);
+/* For adapters that check objects of their own: whether the heap checks, and its way to report. */
+HSL_API bool HSL_FOR_LAYOUT(hsl_heap_is_checked)(const struct hsl_heap *heap);
+HSL_API void HSL_FOR_LAYOUT(hsl_heap_report)(const struct hsl_heap *heap, int kind,
+                                             const void *pointer, size_t size);
 HSL_API struct hsl_heap *hsl_heap_create_sized(const struct hsl_config *config, size_t size,
                                                struct hsl_error *error);
 HSL_API struct hsl_heap *hsl_heap_join_sized(void *address, const struct hsl_config *config,

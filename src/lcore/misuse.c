@@ -40,3 +40,14 @@ void hsl_misuse_report(const struct hsl_heap *heap, int kind, const void *pointe
     (void)!write(STDERR_FILENO, line, (size_t)length);
     abort();
 }
+
+bool HSL_FOR_LAYOUT(hsl_heap_is_checked)(const struct hsl_heap *heap)
+{
+    return heap->shared->watched;
+}
+
+void HSL_FOR_LAYOUT(hsl_heap_report)(const struct hsl_heap *heap, int kind, const void *pointer,
+                                     size_t size)
+{
+    hsl_misuse_report(heap, kind, pointer, size);
+}

@@ -20,6 +20,17 @@ static void last_reference_dropped(void *segment_address __rte_unused, void *opa
     hsl_dpdk_free(attachment->dpdk, attachment);
 }
 
+/*
+ * A segment ends with its hugepage even where IOVA runs on: mlx5 may hold a memory key for that
+ * page alone, and picks a segment's key by its first byte. Every 2 MiB serves for larger pages too.
+ */
+static size_t segment_length(const struct hsl_dpdk *dpdk, const char *address, size_t bytes)
+{
+    size_t page_left = 2 * MIB - (uintptr_t)address % (2 * MIB);
+
+    return hsl_dpdk_iova_run(dpdk, address, min_size(min_size(bytes, UINT16_MAX), page_left));
+}
+
 /* Covers `bytes` of the object. On failure `*packet` is the part of the chain that was made. */
 static int chain(struct attachment *attachment, struct rte_mempool *pool, size_t bytes,
                  struct rte_mbuf **packet)
@@ -28,7 +39,7 @@ static int chain(struct attachment *attachment, struct rte_mempool *pool, size_t
     char *address = attachment->object;
 
     do {
-        size_t run = hsl_dpdk_iova_run(attachment->dpdk, address, min_size(bytes, UINT16_MAX));
+        size_t run = segment_length(attachment->dpdk, address, bytes);
 
         if (run == 0 || rte_mbuf_ext_refcnt_read(&attachment->shared) == RTE_MBUF_MAX_NB_SEGS)
             return EINVAL;

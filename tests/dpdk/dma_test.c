@@ -70,15 +70,16 @@ static struct rte_mbuf *make_packet(struct rte_mempool *pool, uint16_t headroom,
     for (const struct rte_mbuf *segment = packet; segment != NULL; segment = segment->next) {
         assert_ptr_equal(rte_pktmbuf_mtod(segment, char *), next);
         assert_contiguous(next, rte_mbuf_data_iova(segment), segment->data_len);
+        assert_int_equal((uintptr_t)segment->buf_addr / (2 * MIB),
+                         ((uintptr_t)segment->buf_addr + segment->buf_len - 1) / (2 * MIB));
         next += segment->data_len;
     }
     return packet;
 }
 
-TEST(external_buffers_are_chained_above_65535_bytes)
+TEST(external_buffers_are_chained_above_65535_bytes_and_at_hugepage_ends)
 {
     const size_t totals[] = {129, 1500, 65535, 65536, 2 * 65535, 2 * 65535 + 1, 5 * MIB};
-    const bool physical = rte_eal_iova_mode() == RTE_IOVA_PA;
     struct rte_mempool *pool = make_headers();
 
     for (size_t i = 0; i < 2 * COUNT_OF(totals); i++) {
@@ -88,7 +89,7 @@ TEST(external_buffers_are_chained_above_65535_bytes)
         struct rte_mbuf *packet = make_packet(pool, headroom, total - headroom);
 
         assert_in_range(packet->nb_segs, segments,
-                        segments + divide_up(total - 1, 2 * MIB) * physical);
+                        segments + (total > 2 * MIB ? divide_up(total, 2 * MIB) : 0));
         rte_pktmbuf_free(packet);
         assert_int_equal(heap_stats().in_use, 0);
     }
@@ -138,7 +139,7 @@ int test_dma(void)
     const struct CMUnitTest dma[] = {
         HEAP_TEST(iovas_agree_with_the_kernel),
         HEAP_TEST(a_dma_buffer_is_contiguous_or_refused),
-        HEAP_TEST(external_buffers_are_chained_above_65535_bytes),
+        HEAP_TEST(external_buffers_are_chained_above_65535_bytes_and_at_hugepage_ends),
         HEAP_TEST(the_last_reference_frees_on_any_thread),
         HEAP_TEST(a_failed_attach_leaves_the_object_with_the_caller),
     };

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The mempool driver "hugeslab": a depot behind rte_mempool's operations. It needs no heap. */
-#include <stdio.h>
+#include "mempool/driver.h"
+
+#include <stdlib.h>
 
 #include <rte_eal.h>
 #include <rte_lcore.h>
 #include <rte_malloc.h>
-#include <rte_mempool.h>
 
 #include "pool/depot.h"
+
+/* See register.c: the plugin must load in a program that has no mempool library. */
+#pragma weak rte_mempool_get_page_size
 
 /* Shelves for threads that register after the pool is made. Any more work without one. */
 #define SPARE_SHELVES 16
@@ -24,6 +28,7 @@ struct driver {
     char *shelf_memory;
     int64_t shelf_count;
     _Atomic int64_t shelves_taken;
+    atomic_bool used; /* somebody has asked for an object */
     struct depot depot;
 };
 
@@ -115,6 +120,8 @@ __attribute__((noinline)) static int put(struct driver *driver, void *const *obj
 
 __attribute__((noinline)) static int get(struct driver *driver, void **objects, unsigned count)
 {
+    if (!PEEK(driver->used))
+        POKE(driver->used, true);
     return hsl_depot_get(&driver->depot, find_shelf(driver), objects, count, count) == count
                ? 0
                : -ENOBUFS;
@@ -145,45 +152,73 @@ static unsigned driver_get_count(const struct rte_mempool *pool)
     return driver != NULL ? (unsigned)min_size(hsl_depot_count(&driver->depot), pool->size) : 0;
 }
 
-/* With IOVA as VA all pages are contiguous, so no room is needed to step over their ends. */
-static ssize_t driver_calc_mem_size(const struct rte_mempool *pool, uint32_t count,
-                                    uint32_t page_shift, size_t *min_chunk_size, size_t *align)
+static int compare_descending(const void *left, const void *right)
 {
-    return rte_mempool_op_calc_mem_size_default(
-        pool, count, rte_eal_iova_mode() == RTE_IOVA_VA ? 0 : page_shift, min_chunk_size, align);
+    uintptr_t a = (uintptr_t) * (void *const *)left, b = (uintptr_t) * (void *const *)right;
+
+    return (a < b) - (a > b);
 }
 
-/* A chunk is IOVA-contiguous, so its objects lie back to back, across page ends too. */
+/*
+ * Makes a pool that nobody has used hand out its lowest addresses first, whatever its chunks.
+ * Before 24.07 the AF_XDP driver registers count * stride bytes, which leaves out a pool's last
+ * objects.
+ */
+static void sort_unused(struct driver *driver, size_t count)
+{
+    void **objects = malloc(count * sizeof(*objects));
+
+    if (objects != NULL && hsl_depot_get(&driver->depot, NULL, objects, count, count) == count) {
+        qsort(objects, count, sizeof(*objects), compare_descending);
+        hsl_depot_put(&driver->depot, NULL, objects, count);
+    }
+    free(objects);
+}
+
+/*
+ * The layout of rte_mempool_op_populate_default(): an object that fits in a page lies in one, since
+ * pages that are adjacent for DPDK need not be so for the kernel. That call would put the objects
+ * one by one, all on the caller's shelf and the highest on top.
+ */
 static int driver_populate(struct rte_mempool *pool, unsigned most, void *address, rte_iova_t iova,
                            size_t bytes, rte_mempool_populate_obj_cb_t *add, void *context)
 {
     struct driver *driver = pool->pool_data;
     size_t stride = (size_t)pool->header_size + pool->elt_size + pool->trailer_size;
-    size_t count = min_size(most, bytes / stride);
+    uintptr_t first = (uintptr_t)address, end = first;
+    size_t page_size;
+    unsigned count = 0;
 
-    for (size_t i = 0, offset = pool->header_size; i < count; i++, offset += stride)
+    if (rte_mempool_get_page_size(pool, &page_size) != 0)
+        return 0; /* DPDK would keep the chunk after a negative result */
+    if (page_size < stride)
+        page_size = (size_t)1 << 63;
+    for (; count < most; count++) {
+        uintptr_t start = max_size(end, align_down(end + stride - 1, page_size));
+        size_t offset = start - first + pool->header_size;
+
+        if (start + stride > first + bytes)
+            break;
         add(pool, context, (char *)address + offset, iova == RTE_BAD_IOVA ? iova : iova + offset);
-    hsl_depot_stock(&driver->depot, (char *)address + pool->header_size, stride, count);
+        end = start + stride;
+    }
+    /* Page by page from the last, so that the lowest object ends up on top. */
+    for (uintptr_t start; end > first; end = start) {
+        start = max_size(first, align_down(end - 1, page_size));
+        hsl_depot_stock(&driver->depot, (char *)start + pool->header_size, stride,
+                        (end - start) / stride);
+    }
+    if (pool->populated_size == pool->size && count != pool->size && !PEEK(driver->used))
+        sort_unused(driver, pool->size);
     return (int)count;
 }
 
-/* RTE_MEMPOOL_REGISTER_OPS would drop the result. */
-RTE_INIT(register_driver)
-{
-    static const struct rte_mempool_ops ops = {
-        .name = "hugeslab",
-        .alloc = driver_alloc,
-        .free = driver_free,
-        .enqueue = driver_enqueue,
-        .dequeue = driver_dequeue,
-        .get_count = driver_get_count,
-        .calc_mem_size = driver_calc_mem_size,
-        .populate = driver_populate,
-    };
-
-    if (rte_mempool_register_ops(&ops) < 0)
-        fprintf(stderr,
-                "hugeslab: DPDK's table of %d mempool drivers is full, so \"hugeslab\" is not "
-                "among them; load fewer drivers\n",
-                RTE_MEMPOOL_MAX_OPS_IDX);
-}
+const struct rte_mempool_ops hsl_mempool_ops = {
+    .name = DRIVER_NAME,
+    .alloc = driver_alloc,
+    .free = driver_free,
+    .enqueue = driver_enqueue,
+    .dequeue = driver_dequeue,
+    .get_count = driver_get_count,
+    .populate = driver_populate,
+};

@@ -7,6 +7,7 @@
 #include <rte_random.h>
 
 #include "fixture.h"
+#include "pages.h"
 
 #define MOST 262143
 #define MAX_BURST 100
@@ -128,24 +129,86 @@ TEST(objects_may_come_in_many_chunks_and_later)
     rte_free(memory);
 }
 
-static void check_spacing(struct rte_mempool *from, void *gaps, void *object, unsigned index)
+TEST(no_mbuf_crosses_a_page_end)
 {
-    static char *previous;
-    size_t stride = from->header_size + from->elt_size + from->trailer_size;
-
-    assert_contiguous(object, rte_mempool_virt2iova(object), from->elt_size);
-    *(unsigned *)gaps += index > 0 && object != previous + stride;
-    previous = object;
+    create_full(4095, 2304);
+    assert_objects_keep_to_their_pages(pool);
+    assert_true(pool->nb_mem_chunks == 1 || rte_eal_iova_mode() == RTE_IOVA_PA);
 }
 
-TEST(objects_are_dense_within_each_chunk)
+static void list_object(struct rte_mempool *from __rte_unused, void *list, void *object,
+                        unsigned index)
 {
-    unsigned gaps = 0;
+    ((void **)list)[index] = object;
+}
 
-    create_full(4095, 2304);
-    rte_mempool_obj_iter(pool, check_spacing, &gaps);
-    assert_in_range(gaps, 0, pool->nb_mem_chunks - 1);
-    assert_true(pool->nb_mem_chunks == 1 || rte_eal_iova_mode() == RTE_IOVA_PA);
+/* Lists where `driver` puts objects of `size` in `memory`, and returns how many fit. */
+static int lay_out(const char *driver, unsigned size, unsigned flags, char *memory, size_t bytes,
+                   void **list)
+{
+    struct rte_mempool *laid =
+        rte_mempool_create_empty("laid", 3000, size, 0, 0, SOCKET_ID_ANY, flags);
+
+    require(laid != NULL && rte_mempool_set_ops_byname(laid, driver, NULL) == 0);
+
+    int count = rte_mempool_populate_iova(laid, memory, RTE_BAD_IOVA, bytes, NULL, NULL);
+
+    assert_int_equal(rte_mempool_obj_iter(laid, list_object, list), count);
+    assert_int_equal(rte_mempool_avail_count(laid), count);
+    rte_mempool_free(laid);
+    return count;
+}
+
+TEST(objects_lie_where_the_ring_puts_them)
+{
+    const unsigned sizes[] = {8, 960, 2304, 4032, 4033, 9216, MIB, 2 * MIB - 64, 2 * MIB};
+    const unsigned flags[] = {0, RTE_MEMPOOL_F_NO_SPREAD, RTE_MEMPOOL_F_NO_CACHE_ALIGN,
+                              RTE_MEMPOOL_F_NO_IOVA_CONTIG};
+    const size_t starts[] = {0, 64, 2 * MIB - 1000};
+    char *memory = rte_malloc(NULL, 8 * MIB, 2 * MIB);
+    void **ours = objects, **rings = objects + MOST / 2;
+
+    require(memory != NULL);
+    create(1, 8); /* or EAL would map and clear a page, of 1 GiB if it can, for each pool below */
+    for (size_t i = 0; i < COUNT_OF(sizes) * COUNT_OF(flags) * COUNT_OF(starts); i++) {
+        unsigned size = sizes[i % COUNT_OF(sizes)];
+        unsigned flag = flags[i / COUNT_OF(sizes) % COUNT_OF(flags)];
+        char *start = memory + starts[i / COUNT_OF(sizes) / COUNT_OF(flags)];
+        int count = lay_out("ring_mp_mc", size, flag, start, 6 * MIB, rings);
+
+        assert_true(count > 0);
+        assert_int_equal(lay_out("hugeslab", size, flag, start, 6 * MIB, ours), count);
+        assert_memory_equal(ours, rings, count * sizeof(*ours));
+    }
+    rte_free(memory);
+}
+
+static int take_in_rising_order(void *context __rte_unused)
+{
+    take_all((void *)1);
+    for (unsigned i = 1; i < pool->size; i++)
+        RTE_VERIFY((uintptr_t)objects[i - 1] < (uintptr_t)objects[i]);
+    return 0;
+}
+
+TEST(a_new_pool_hands_out_its_lowest_addresses_first)
+{
+    const size_t chunk = 64 * KIB;
+    char *memory = rte_zmalloc(NULL, 20 * chunk, 0);
+
+    for (enum thread_kind taker = 0; taker < THREAD_KINDS; taker++) {
+        create_full(4095, 2304);
+        run_on(taker, take_in_rising_order, NULL);
+        rte_mempool_free(pool);
+    }
+    create(4000, 100);
+    for (size_t i = 0; pool->populated_size < pool->size; i++)
+        require(i < 20 && rte_mempool_populate_iova(pool, memory + i * 7 % 20 * chunk, RTE_BAD_IOVA,
+                                                    chunk, NULL, NULL) > 0);
+    take_in_rising_order(NULL);
+    rte_mempool_free(pool);
+    pool = NULL;
+    rte_free(memory);
 }
 
 TEST(a_pool_that_was_never_populated_is_empty)
@@ -246,7 +309,9 @@ int main(int argc, char **argv)
     const struct CMUnitTest driver[] = {
         POOL_TEST(any_thread_gets_every_object_after_others_freed_them),
         POOL_TEST(objects_may_come_in_many_chunks_and_later),
-        POOL_TEST(objects_are_dense_within_each_chunk),
+        POOL_TEST(no_mbuf_crosses_a_page_end),
+        POOL_TEST(objects_lie_where_the_ring_puts_them),
+        POOL_TEST(a_new_pool_hands_out_its_lowest_addresses_first),
         POOL_TEST(a_pool_that_was_never_populated_is_empty),
         POOL_TEST(the_count_is_never_too_high_while_others_work),
     };

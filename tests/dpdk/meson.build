@@ -40,6 +40,18 @@ test('secondary', with_eal, kwargs: eal_test + {'timeout': 600},
 if plain_host_build
     test('stock', python, args: [files('stock_test.py'), mempool_driver], suite: 'dpdk',
          kwargs: python_test)
+
+    forward = executable('forward', 'forward.c',
+                         dependencies: [dpdk_dep, cc.find_library('dl', required: false)])
+    eal_only = executable('eal_only', 'eal_only.c', dependencies: dpdk_dep)
+    other_plugin = shared_module('other_plugin', 'other_plugin.c', dependencies: dpdk_dep)
+    test('loading', python, suite: 'dpdk', kwargs: python_test,
+         args: [files('loading_test.py'), mempool_driver, forward, eal_only, other_plugin])
+
+    # scripts/test-af-xdp runs this in a virtual machine too.
+    xdp_send = executable('xdp_send', 'xdp_send.c', dependencies: hugeslab_dpdk_dep)
+    test('af-xdp', python, args: [files('af_xdp_test.py'), mempool_driver, xdp_send],
+         suite: 'dpdk', kwargs: python_test)
 endif
 
 subdir('adapter')

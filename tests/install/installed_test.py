@@ -8,6 +8,7 @@ import shutil
 import sys
 import unittest
 
+import captures
 import tap
 from commands import CC, attempt, output
 from installation import (
@@ -18,7 +19,7 @@ from installation import (
     needed,
     new_folder,
 )
-from manual import SOURCE, arguments_of, examples, packages_of
+from manual import EAL, SOURCE, arguments_of, examples, packages_of
 
 INSTALLED = Installation(sys.argv[1])
 HEADERS = INSTALLED.include / "hugeslab"
@@ -89,6 +90,7 @@ class Files(unittest.TestCase):
         if "hugeslab-dpdk" in INSTALLED.packages:
             driver = INSTALLED.lib / "librte_mempool_hugeslab.so"
             self.assertEqual(symbols(driver, "--dynamic"), set())
+            self.assertNotRegex(" ".join(needed(driver)), "rte_|hugeslab")
 
     def test_core_needs_neither_dpdk_nor_liburing(self):
         libraries = needed(INSTALLED.lib / "libhugeslab.so")
@@ -194,6 +196,34 @@ class Consumers(unittest.TestCase):
         done = attempt(folder / "a.out", LD_LIBRARY_PATH=f"{INSTALLED.lib}:{folder}")
         self.assertRegex(done.stderr, r"undefined symbol: \w+_layout0")
         self.assertNotIn("finished", done.stdout)
+
+
+@unittest.skipUnless("hugeslab-dpdk" in INSTALLED.packages, "needs DPDK")
+class StaticDpdk(unittest.TestCase):
+    """Programs that link DPDK statically, as upstream builds its own."""
+
+    def forward(self, flags, *options):
+        folder = new_folder()
+        dpdk = INSTALLED.flags("--static", "--cflags", "--libs", "libdpdk")
+        output(*CC, SOURCE / "tests/dpdk/forward.c", *flags, *dpdk, cwd=folder)
+        self.assertNotRegex(" ".join(needed(folder / "a.out")), "rte_|hugeslab")
+
+        frames = [frame for _, frame in captures.traffic(count=5000)]
+        (folder / "in.pcap").write_bytes(captures.pcap(frames))
+        port = "--vdev=net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap"
+        command = [folder / "a.out", *EAL, port, *options, "--", str(len(frames))]
+        text = output(*command, cwd=folder, LD_LIBRARY_PATH=INSTALLED.lib)
+        self.assertRegex(text, r"drivers: .*ring_mp_mc.* hugeslab\npool: hugeslab\n")
+        self.assertTrue(captures.frames_of((folder / "out.pcap").read_bytes()) == frames)
+
+    def test_forwards_on_the_plugin(self):
+        self.forward([], "-d", "librte_mempool_hugeslab.so", "--mbuf-pool-ops-name=hugeslab")
+
+    def test_forwards_on_the_archives_of_driver_and_adapter(self):
+        driver = "-Wl,--whole-archive -l:librte_mempool_hugeslab.a -Wl,--no-whole-archive"
+        adapter = "-l:libhugeslab-dpdk.a -l:libhugeslab.a -lhwloc -lnuma"
+        paths = INSTALLED.flags("--cflags", "--libs-only-L", "hugeslab")
+        self.forward(["-DIN_HEAP", *paths, *driver.split(), *adapter.split()])
 
 
 if __name__ == "__main__":

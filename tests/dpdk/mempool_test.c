@@ -2,9 +2,14 @@
 /* Mempools in the heap. With -d among the EAL options, they are on the hugeslab driver. */
 #include <stdio.h>
 
-#include "fixture.h"
+#include <rte_mbuf_pool_ops.h>
 
-#define MBUFS 4095
+#include "fixture.h"
+#include "mempool/driver.h"
+#include "pages.h"
+
+/* The bucket driver hands out only whole buckets, of 26 or 27 mbufs. */
+#define MBUFS (26 * 27 * 4)
 
 static struct rte_mempool *make_mbufs(unsigned count)
 {
@@ -19,6 +24,7 @@ static void use_up(struct rte_mempool *pool)
 
     require(pool != NULL);
     assert_ptr_equal(rte_mempool_lookup("mbufs"), pool);
+    assert_objects_keep_to_their_pages(pool);
     require(rte_pktmbuf_alloc_bulk(pool, mbufs, MBUFS) == 0);
     assert_null(rte_pktmbuf_alloc(pool));
     for (size_t i = 0; i < MBUFS; i++) {
@@ -34,14 +40,6 @@ static void use_up(struct rte_mempool *pool)
     assert_null(rte_mempool_lookup("mbufs"));
 }
 
-static bool driver_is_loaded(void)
-{
-    for (unsigned i = 0; i < rte_mempool_ops_table.num_ops; i++)
-        if (strcmp(rte_mempool_ops_table.ops[i].name, "hugeslab") == 0)
-            return true;
-    return false;
-}
-
 TEST(an_mbuf_pool_is_listed_and_fit_for_dma)
 {
     struct rte_mempool *pool = make_mbufs(MBUFS);
@@ -49,7 +47,7 @@ TEST(an_mbuf_pool_is_listed_and_fit_for_dma)
 
     require(pool != NULL);
     assert_string_equal(rte_mempool_get_ops(pool->ops_index)->name,
-                        driver_is_loaded() ? "hugeslab" : "ring_mp_mc");
+                        driver_is_registered() ? "hugeslab" : "ring_mp_mc");
     assert_false(pool->flags & RTE_MEMPOOL_F_NON_IO);
     assert_true(pool->nb_mem_chunks == 1 || rte_eal_iova_mode() == RTE_IOVA_PA);
     assert_int_equal(hsl_dpdk_destroy(dpdk, &error), -EBUSY);
@@ -104,7 +102,11 @@ TEST(a_pool_is_made_in_a_fragmented_heap)
         hsl_dpdk_free(dpdk, objects[i]);
         objects[i] = NULL;
     }
+
+    uint64_t failures = heap_stats().events.failed_allocations;
+
     use_up(make_mbufs(MBUFS));
+    assert_int_equal(heap_stats().events.failed_allocations, failures);
     hsl_free_bulk(hsl_dpdk_lcore(dpdk), objects, count);
 }
 
@@ -119,6 +121,53 @@ TEST(a_refused_pool_keeps_nothing)
 
     assert_fails_with(make_mbufs(MBUFS), EEXIST);
     use_up(pool);
+}
+
+TEST(a_refused_pool_counts_once_and_says_how_much_more_it_needs)
+{
+    const unsigned count = 16000;
+    char message[512] = "";
+    FILE *log = fmemopen(message, sizeof(message), "w");
+
+    rte_openlog_stream(log);
+    assert_fails_with(make_mbufs(count), ENOMEM);
+    rte_openlog_stream(NULL);
+    fclose(log);
+    /* 840 of these mbufs lie in 2 MiB, and one in 4 KiB. */
+    assert_contains(message, rte_eal_has_hugepages() ? "mempool \"mbufs\" needs 39 MiB"
+                                                     : "mempool \"mbufs\" needs 63 MiB");
+    assert_contains(message, "raise bytes_per_node by ");
+
+    size_t more = strtoul(strstr(message, " by ") + strlen(" by "), NULL, 10) * MIB;
+    struct hsl_dpdk *larger = hsl_dpdk_create(
+        &(struct hsl_dpdk_config){.name = "larger", .bytes_per_node = HEAP_BYTES + more}, NULL);
+
+    require(larger != NULL);
+    assert_in_range(more, 8 * MIB, 48 * MIB);
+
+    struct rte_mempool *pool = hsl_dpdk_pktmbuf_pool_create(
+        larger, "mbufs", count, 0, 16, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+
+    assert_non_null(pool);
+    rte_mempool_free(pool);
+    assert_int_equal(hsl_dpdk_destroy(larger, NULL), 0);
+}
+
+/* The choice lasts for the process, so this test comes last. */
+TEST(an_mbuf_pool_works_on_each_stock_driver_that_needs_no_hardware)
+{
+    const char *const drivers[] = {"bucket", "stack", "ring_sp_sc"};
+
+    for (size_t i = 0; i < COUNT_OF(drivers); i++) {
+        require(rte_mbuf_set_user_mempool_ops(drivers[i]) == 0);
+
+        struct rte_mempool *pool = make_mbufs(MBUFS);
+
+        require(pool != NULL);
+        assert_string_equal(rte_mempool_get_ops(pool->ops_index)->name, drivers[i]);
+        use_up(pool);
+    }
+    assert_int_equal(heap_stats().events.failed_allocations, 0);
 }
 
 TEST(pools_work_when_the_table_of_drivers_is_full)
@@ -138,7 +187,9 @@ int test_mempools(void)
         HEAP_TEST(constructors_run_once_with_any_flags),
         HEAP_TEST(a_pool_is_made_in_a_fragmented_heap),
         HEAP_TEST(a_refused_pool_keeps_nothing),
+        HEAP_TEST(a_refused_pool_counts_once_and_says_how_much_more_it_needs),
         HEAP_TEST(pools_work_when_the_table_of_drivers_is_full),
+        HEAP_TEST(an_mbuf_pool_works_on_each_stock_driver_that_needs_no_hardware),
     };
 
     return cmocka_run_group_tests(mempools, NULL, NULL);

@@ -57,6 +57,8 @@ struct adapter {
     void *(*attach)(void);
     void (*detach)(void *handle);
     size_t (*inspect)(void);
+    void *(*alloc)(void *handle, size_t size); /* these two are for what is not timed */
+    void (*free)(void *handle, void *object, size_t size);
     void (*fill)(struct lane *lane);
     loop_function *(*loop)(enum loop loop); /* NULL for a loop whose calls it lacks */
     struct adapter *next;
@@ -71,6 +73,9 @@ __attribute__((noreturn, cold)) void worker_corrupted(void);
 
 /* Notes the memory held now, and the pages under the lane's objects. Slow. */
 void worker_note_peak(const struct lane *lane);
+
+/* Fills the heap with the workload's ballast, and frees all but its survivors, evenly spread. */
+void ballast_load(const struct adapter *adapter, struct lane *lane);
 
 /* Zeroed, present and on transparent hugepages if possible, whatever serves malloc. */
 void *harness_alloc(size_t bytes);

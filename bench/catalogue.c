@@ -23,6 +23,15 @@
 #define URING(name, application, unit, size) \
     APPLICATION(name, application, unit, "@(hugeslab|glibc)", .live = BURST, .min_size = (size), \
                 .max_size = (size), .repeats = 30)
+#define FULL_HEAP(name_, ballast_, survivors_) \
+    {.name = (name_), .loop = LOOP_REPLACE, .suites = SUITE_OTHER, .live = 8192, .min_size = 16, \
+     .max_size = 1024, .heap_bytes = 64 * MIB, .ballast_size = (ballast_), \
+     .survivors = (survivors_), .threads = 1}
+#define HISTORY(name_, history_, min_, max_, required_, goal_, ...) \
+    {.name = name_, .loop = LOOP_APPLICATION, .suites = SUITE_CAPACITY, .application = "capacity", \
+     .allocators = "@(hugeslab?(-aligned)|glibc|rte_malloc|mempool-ring)", .repeats = 1, \
+     .history = HISTORY_##history_, .min_size = (min_), .max_size = (max_), \
+     .required = (required_), .goal = (goal_), __VA_ARGS__}
 #define MALLOCS "glibc|mimalloc|jemalloc|tcmalloc"
 
 const struct workload workloads[] = {
@@ -42,6 +51,8 @@ const struct workload workloads[] = {
     LOOP("aligned",       LOOP_ALIGNED,       SUITE_OTHER,             400,       16,       1024,     0),
     LOOP("realloc",       LOOP_REALLOC,       SUITE_OTHER,             400,       16,       1024,     0),
     LOOP("larson",        LOOP_LARSON,        SUITE_OTHER,             5000,      16,       1000,     0),
+    FULL_HEAP("full-sparse", 200, 1),
+    FULL_HEAP("full-dense", 1500, 60),
     ORDERED("lifo", ORDER_LIFO),
     ORDERED("fifo", ORDER_FIFO),
     ORDERED("random", ORDER_RANDOM),
@@ -55,6 +66,19 @@ const struct workload workloads[] = {
     URING("file-read", "read", "ns/read", 64 * KIB),
     APPLICATION("hugeslab-flows", "flows", "ns/packet",
                 "@(hugeslab|mempool-ring|rte_malloc|" MALLOCS ")", .live = 1000000, .repeats = 5),
+    HISTORY("peak-busy-9k",     PEAK_BUSY,   64,   1500, 75, 88, .fill_size = 9 * KIB),
+    HISTORY("peak-busy-512k",   PEAK_BUSY,   64,   1500, 65, 90, .fill_size = 512 * KIB),
+    HISTORY("peak-asleep-9k",   PEAK_ASLEEP, 64,   1500, 75, 88, .fill_size = 9 * KIB),
+    HISTORY("peak-asleep-512k", PEAK_ASLEEP, 64,   1500, 65, 90, .fill_size = 512 * KIB),
+    HISTORY("sleepers-1536",    SLEEPERS,    64,   1500, 60, 85, .fill_size = 1536),
+    HISTORY("sleepers-9k",      SLEEPERS,    64,   1500, 60, 85, .fill_size = 9 * KIB),
+    HISTORY("survivors-small",  SURVIVORS,   100,  200,  70, 85, .fill_size = 1536, .survivors = 1),
+    HISTORY("survivors-3k",     SURVIVORS,   3072, 3072, 60, 80, .fill_size = 200, .survivors = 5),
+    HISTORY("drift",            DRIFT,       64,   4096, 50, 72, .survivors = 2),
+    HISTORY("small-heap",       NEW,         16,   2048, 60, 80, .heap_bytes = 4 * MIB),
+    HISTORY("one-size",         ONE_SIZE,    KIB,  256 * KIB, 84, 94),
+    HISTORY("packets-2176",     ONE_SIZE,    2176, 2176, 88, 94),
+    HISTORY("packets-9216",     ONE_SIZE,    9216, 9216, 88, 94),
     {.name = ""},
 };
 
@@ -116,6 +140,9 @@ bool catalogue_pairs(const struct workload *workload, const struct allocator *al
     }
     if (allocator->adapter[0] == '\0')
         return false;
+    if (workload->ballast_size != 0) /* others would grow */
+        return (allocator->kind & (KIND_HEAP | KIND_ALIGNED_HEAP)) ||
+               strcmp(allocator->adapter, "rte_malloc") == 0;
     if (allocator->kind & (KIND_POOL | KIND_UNCACHED_POOL))
         return workload->loop != LOOP_REALLOC && workload->max_size <= POOL_MAX_SIZE;
     return allocator->kind != KIND_FLOOR || workload->loop != LOOP_SHIFT;

@@ -22,6 +22,8 @@ static double value_of(const struct result *result, const struct row *row, size_
 {
     if (metric != METRIC_COST)
         return row->samples[index].burst_ns[metric - METRIC_P50];
+    if (result->workload->suites == SUITE_CAPACITY)
+        return row->samples[index].percent;
     if (result->workload->loop == LOOP_SHIFT)
         return (double)row->reservation / MIB;
     return row->samples[index].ns_per_pair;
@@ -78,8 +80,8 @@ static json_t *row_json(const struct result *result, const struct row *row, cons
 {
     static const char *const percentiles[PERCENTILES] = {"p50", "p99", "p99.9", "p99.99"};
     const struct allocator *allocator = row->allocator;
-    json_t *json =
-        json_pack("{so sb}", "allocator", text_json(allocator->name), "ours", allocator->ours);
+    json_t *json = json_pack("{so sb}", "allocator", text_json(allocator->name), "ours",
+                             allocator->ours && !allocator->baseline);
 
     if (row->count == 0) {
         json_object_set_new(json, "error", text_json(row->failure.error));
@@ -95,6 +97,14 @@ static json_t *row_json(const struct result *result, const struct row *row, cons
         total.faults += row->samples[i].faults;
         total.resident = max_size(total.resident, row->samples[i].resident);
         total.used = max_size(total.used, row->samples[i].used);
+    }
+    if (result->workload->suites == SUITE_CAPACITY) {
+        json_object_update_new(json,
+                               json_pack("{so so sI sI}", "percent",
+                                         figure_json(figure_ratio(result, row, NULL, METRIC_COST)),
+                                         "samples", samples, "allocations", (json_int_t)total.pairs,
+                                         "worst_size", (json_int_t)row->samples->worst_size));
+        return json;
     }
     if (!pages_as_wanted(row, &pages))
         json_object_set_new(json, "pages_wanted", json_string(hsl_pages_name(allocator->pages)));
@@ -131,6 +141,13 @@ json_t *result_json(const struct result *result)
             base = &result->rows[i];
         json_array_append_new(rows, row_json(result, &result->rows[i], base));
     }
+    if (workload->suites == SUITE_CAPACITY)
+        return json_pack("{ss si sI sI sI sI si si so}", "name", workload->name, "lcores",
+                         result->lcores, "heap_bytes", (json_int_t)result->rows->reservation,
+                         "min_size", (json_int_t)workload->min_size, "max_size",
+                         (json_int_t)workload->max_size, "fill_size",
+                         (json_int_t)workload->fill_size, "required", workload->required, "goal",
+                         workload->goal, "rows", rows);
     return json_pack("{ss ss sb sI sI sI si so}", "name", workload->name, "unit", unit, "in_mean",
                      workload->suites & SUITE_MEAN, "live", (json_int_t)workload->live, "min_size",
                      (json_int_t)workload->min_size, "max_size", (json_int_t)workload->max_size,

@@ -233,6 +233,8 @@ __attribute__((constructor)) static void loops_register(void)
 #ifdef ADAPTER_INSPECT
     adapter.inspect = adapter_inspect;
 #endif
+    adapter.alloc = adapter_alloc;
+    adapter.free = adapter_free;
     adapter.fill = loop_fill;
     adapter.loop = loop_find;
     adapter_register(&adapter);

@@ -56,16 +56,24 @@ int main(int argc, char **argv)
     if (options.json != NULL && (json_file = fopen(options.json, "ae")) == NULL)
         err(EXIT_FAILURE, "%s", options.json);
     json_t *workloads = json_array();
-    json_t *report = json_pack("{so sI sI so}", "machine", machine_json(&options), "seed",
+    json_t *histories = json_array();
+    json_t *report = json_pack("{so sI sI so so}", "machine", machine_json(&options), "seed",
                                (json_int_t)options.seed, "sample_ns", (json_int_t)options.run_ns,
-                               "workloads", workloads);
+                               "workloads", workloads, "capacity", histories);
 
     table_print_machine(json_object_get(report, "machine"));
     for (size_t i = 0; i < options.workload_count; i++) {
         fflush(stdout);
         schedule_run(&options, &options.workloads[i], &results[i]);
-        json_array_append_new(workloads, result_json(&results[i]));
-        table_print_workload(json_array_get(workloads, i));
+        json_t *result = result_json(&results[i]);
+
+        if (options.workloads[i].suites == SUITE_CAPACITY) {
+            table_print_history(result, json_array_size(histories) == 0);
+            json_array_append_new(histories, result);
+        } else {
+            table_print_workload(result);
+            json_array_append_new(workloads, result);
+        }
         ran |= any_row_ran(&results[i]);
     }
     summary_add(report, &options, results);

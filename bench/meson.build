@@ -15,6 +15,7 @@ bench_loads = [hugeslab_malloc_lib]
 if dpdk_dep.found()
     bench_dpdk = static_library('bench-dpdk', 'adapters/eal.c', 'adapters/mempool.c',
                                 'adapters/rte_malloc.c', 'adapters/hugeslab_rte.c',
+                                'capacity/on_dpdk.c',
                                 dependencies: hugeslab_dpdk_dep, pic: false, kwargs: bench_options)
     bench_deps += declare_dependency(link_whole: bench_dpdk,
                                      link_with: hugeslab_dpdk_lib.get_shared_lib())
@@ -29,12 +30,17 @@ if uring_dep.found()
     subdir('uring')
 endif
 
+# A test runs the histories too.
+history_sources = files('catalogue.c', 'footprint.c', 'capacity/history.c',
+                        'capacity/on_hugeslab.c')
+
 bench_program = executable('hugeslab-bench',
-    'catalogue.c', 'figures.c', 'footprint.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
+    'ballast.c', 'figures.c', 'main.c', 'options.c', 'process.c', 'schedule.c',
     'summary.c', 'table.c', 'worker.c',
     'adapters/aligned.c', 'adapters/exported.c', 'adapters/heap.c', 'adapters/inline.c',
     'adapters/malloc.c', 'adapters/no_lcore.c', 'adapters/nothing.c', 'adapters/pool.c',
     'adapters/pools.c', 'adapters/thread.c', 'applications/flows.c',
+    'capacity/on_glibc.c', 'capacity/workload.c', history_sources,
     dependencies: bench_deps, install: true, install_rpath: program_rpath,
     link_depends: bench_loads,
     build_rpath: '$ORIGIN/../src/malloc:$ORIGIN/../src/mempool',

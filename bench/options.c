@@ -21,14 +21,17 @@
 
 static const char usage[] =
     "usage: hugeslab-bench [OPTION]...\n"
-    "Times hugeslab beside other allocators. With no option, runs everything.\n\n"
-    "  -w, --workloads LIST   names or patterns, as in 'burst,lifo-*'; 'mean' is the main eight\n"
+    "Times hugeslab beside other allocators. With no option, runs every timed workload.\n\n"
+    "  -w, --workloads LIST   names or patterns, as in 'burst,lifo-*'; 'mean' is the main eight,\n"
+    "                         and 'capacity' shows how full a heap can get after each history\n"
     "  -a, --allocators LIST  names or patterns\n"
     "  -m, --malloc PATH      add the malloc in this library; may be repeated\n"
     "  -b, --baseline PATH    also run hugeslab's rows in this other build of hugeslab-bench\n"
     "  -s, --sizes MIN[-MAX]  object sizes, as in 256 or 1K-32K\n"
     "  -l, --live N           live objects per thread\n"
     "  -t, --threads N        threads, one to each CPU that this process may use\n"
+    "      --lcores N         lcores in a history, with 48 MiB of heap each (default 2)\n"
+    "      --fill SIZE        the size of the objects that fill the heap after a history\n"
     "  -r, --repeats N        samples for each row\n"
     "  -d, --duration MS      milliseconds for each sample (default 10)\n"
     "      --seed N           of the sizes and the order of objects (default 1)\n"
@@ -43,6 +46,7 @@ struct choice {
     const char *allocators;
     size_t min_size;
     size_t max_size;
+    size_t fill_size;
     size_t live;
     bool no_huge;
 };
@@ -107,6 +111,13 @@ static void malloc_add(struct options *options, const char *path)
     }
 }
 
+/* Whether `word` names a set of workloads that has this one. */
+static bool in_set(const char *word, const struct workload *workload)
+{
+    return (strcmp(word, "mean") == 0 && (workload->suites & SUITE_MEAN)) ||
+           strcmp(word, workload->suites == SUITE_CAPACITY ? "capacity" : "timed") == 0;
+}
+
 /* Sets chosen[i] for each of `count` names, `stride` bytes apart, that the list matches. */
 static void choose(const char *what, const char *list, const char *names, size_t stride,
                    bool *chosen)
@@ -117,10 +128,8 @@ static void choose(const char *what, const char *list, const char *names, size_t
         bool found = false;
 
         for (size_t i = 0; names[i * stride] != '\0'; i++) {
-            bool in_mean = names == workloads[0].name && strcmp(pattern, "mean") == 0 &&
-                           (workloads[i].suites & SUITE_MEAN);
-
-            if (in_mean || fnmatch(pattern, names + i * stride, FNM_CASEFOLD) == 0)
+            if ((names == workloads[0].name && in_set(pattern, &workloads[i])) ||
+                fnmatch(pattern, names + i * stride, FNM_CASEFOLD) == 0)
                 found = chosen[i] = true;
         }
         if (!found)
@@ -146,7 +155,10 @@ static void workloads_choose(struct options *options, const struct choice *choic
             workload->min_size = one_size ? choice->max_size : choice->min_size;
             workload->max_size = choice->max_size;
         }
-        if (choice->live != 0 && workload->loop != LOOP_BURST && !loop_hands_over(workload->loop))
+        if (choice->fill_size != 0 && workload->fill_size != 0)
+            workload->fill_size = choice->fill_size;
+        if (choice->live != 0 && workload->live != 0 && workload->loop != LOOP_BURST &&
+            !loop_hands_over(workload->loop))
             workload->live = align_up(choice->live, workload->loop == LOOP_SURGE ? BURST : 1);
     }
 }
@@ -216,6 +228,8 @@ void options_parse(struct options *options, int argc, char **argv)
         {"sizes", required_argument, NULL, 's'},
         {"live", required_argument, NULL, 'l'},
         {"threads", required_argument, NULL, 't'},
+        {"lcores", required_argument, NULL, 'C'},
+        {"fill", required_argument, NULL, 'F'},
         {"repeats", required_argument, NULL, 'r'},
         {"duration", required_argument, NULL, 'd'},
         {"seed", required_argument, NULL, 'S'},
@@ -226,11 +240,12 @@ void options_parse(struct options *options, int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    struct choice choice = {.workloads = "*"};
+    struct choice choice = {.workloads = "timed"};
     char **mallocs = calloc(argc, sizeof(*mallocs));
     size_t malloc_count = 0;
 
     options->seed = 1;
+    options->lcores = 2;
     options->run_ns = 10000000;
     cpus_find(options);
     for (int option;
@@ -258,6 +273,12 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 't':
             options->threads = number("--threads", optarg, 1, options->cpu_count);
+            break;
+        case 'C':
+            options->lcores = number("--lcores", optarg, 1, MAX_HISTORY_LCORES);
+            break;
+        case 'F':
+            choice.fill_size = size("--fill", optarg, MIN_SIZE, MAX_SIZE);
             break;
         case 'r':
             options->repeats = number("--repeats", optarg, 1, MAX_REPEATS);

@@ -18,6 +18,7 @@ struct options {
     unsigned cpu_count;
     uint64_t seed;
     uint64_t run_ns;
+    unsigned lcores;
     unsigned threads;   /* 0: the workload's own */
     unsigned repeats;   /* likewise */
     size_t reservation; /* likewise */

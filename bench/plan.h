@@ -19,6 +19,9 @@
 #define JUMBO_MAX 9216
 #define PERCENTILES 4 /* p50, p99, p99.9, p99.99 */
 #define MEAN_WORKLOADS 8
+#define MAX_HISTORY_LCORES 128
+#define BYTES_PER_LCORE (48 * MIB) /* of a history's heap */
+#define CAPACITY_SETTINGS "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
 #define HUGETLBFS "/dev/hugepages"
 
 enum loop {
@@ -50,7 +53,19 @@ enum suite {
     SUITE_POOL = 2,  /* one size, where mempool drivers and cache sizes differ */
     SUITE_ORDER = 4, /* one size, freed in a given order */
     SUITE_OTHER = 8,
-    SUITE_ALL = 15,
+    SUITE_CAPACITY = 16, /* how much a heap can give after a history, and no times */
+    SUITE_ALL = 31,
+};
+
+/* What a heap goes through before it is filled. See capacity/history.c. */
+enum history {
+    HISTORY_PEAK_BUSY,
+    HISTORY_PEAK_ASLEEP,
+    HISTORY_SLEEPERS,
+    HISTORY_SURVIVORS,
+    HISTORY_DRIFT,
+    HISTORY_NEW,
+    HISTORY_ONE_SIZE,
 };
 
 struct workload {
@@ -61,6 +76,14 @@ struct workload {
     size_t min_size;
     size_t max_size;
     enum order order;
+    size_t heap_bytes; /* 0: as the live set or the lcores need */
+    /* If not 0, the heap is first filled with objects of half this size up to this size. */
+    size_t ballast_size;
+    unsigned survivors; /* the percentage of the ballast, or of a history's objects, that stays */
+    /* SUITE_CAPACITY only. The sizes above are those of the history. */
+    enum history history;
+    size_t fill_size; /* of the objects that fill the heap afterwards; 0 if the history does */
+    unsigned required, goal; /* percentages of the heap */
     /* LOOP_APPLICATION only. */
     char application[NAME_BYTES];
     char unit[NAME_BYTES];
@@ -100,6 +123,7 @@ struct plan {
     uint64_t run_ns;
     size_t reservation; /* for allocators that take their memory in advance */
     bool probing;       /* it may well run out of memory, so nobody wants its messages */
+    unsigned lcores;    /* SUITE_CAPACITY: one thread drives them in turn */
     unsigned threads;
     int cpus[MAX_THREADS];
 };
@@ -110,6 +134,8 @@ struct sample {
     bool out_of_memory;
     double ns_per_pair;
     double burst_ns[PERCENTILES];
+    double percent;    /* SUITE_CAPACITY: of the heap, in place of a time */
+    size_t worst_size; /* HISTORY_ONE_SIZE: that which got the least */
     uint64_t pairs;
     uint64_t faults;
     size_t resident; /* the most that the process was seen to hold, less the harness's arrays */

@@ -36,7 +36,8 @@ static unsigned repeats_of(const struct options *options, const struct workload 
 
 static unsigned threads_of(const struct options *options, const struct workload *workload)
 {
-    if (workload->loop == LOOP_SHIFT || workload->loop == LOOP_APPLICATION)
+    if (workload->loop == LOOP_SHIFT || workload->loop == LOOP_APPLICATION ||
+        workload->threads != 0)
         return max_size(workload->threads, 1);
     if (loop_hands_over(workload->loop))
         return max_size(2, align_down(options->threads, 2));
@@ -55,7 +56,13 @@ static size_t reservation_of(const struct options *options, const struct result 
 
     if (workload->loop == LOOP_SHIFT)
         bytes *= 2;
-    bytes = options->reservation != 0 ? options->reservation : max_size(bytes, DEFAULT_HEAP);
+    bytes = max_size(bytes, DEFAULT_HEAP);
+    if (workload->suites == SUITE_CAPACITY)
+        bytes = options->lcores * BYTES_PER_LCORE;
+    if (workload->heap_bytes != 0)
+        bytes = workload->heap_bytes;
+    if (options->reservation != 0)
+        bytes = options->reservation;
     return align_up(bytes, allocator->pages == HSL_PAGES_1G ? GIB : 2 * MIB);
 }
 
@@ -68,8 +75,13 @@ static struct process row_start(const struct options *options, const struct resu
                         .run_ns = options->run_ns,
                         .reservation = row->reservation,
                         .probing = result->workload->loop == LOOP_SHIFT && row->count > 0,
+                        .lcores = options->lcores,
                         .threads = result->threads};
 
+    if (plan.workload.suites == SUITE_CAPACITY) {
+        plan.allocator.pages = HSL_PAGES_ANY;
+        memcpy(plan.allocator.settings, CAPACITY_SETTINGS, sizeof(CAPACITY_SETTINGS));
+    }
     /* The last CPUs, since the first tends to take the interrupts. */
     memcpy(plan.cpus, options->cpus + options->cpu_count - plan.threads,
            plan.threads * sizeof(int));
@@ -192,9 +204,12 @@ void schedule_run(const struct options *options, const struct workload *workload
                   struct result *result)
 {
     size_t repeats = repeats_of(options, workload);
-    size_t per_process = workload->loop == LOOP_SURGE ? 1 : SAMPLES_PER_PROCESS;
+    size_t per_process = workload->loop == LOOP_SURGE || workload->suites == SUITE_CAPACITY
+                             ? 1
+                             : SAMPLES_PER_PROCESS;
 
     result->workload = workload;
+    result->lcores = options->lcores;
     result->threads = threads_of(options, workload);
     for (size_t i = 0; i < options->allocator_count; i++) {
         const struct allocator *allocator = &options->allocators[i];

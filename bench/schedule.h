@@ -16,6 +16,7 @@ struct row {
 struct result {
     const struct workload *workload;
     unsigned threads;
+    unsigned lcores; /* SUITE_CAPACITY */
     struct row rows[MAX_ALLOCATORS];
     size_t row_count;
 };

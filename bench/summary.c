@@ -36,6 +36,7 @@ static const struct target targets[] = {
     {"surge",               EITHER_ALIGNMENT, KIND_POOL,   "*",             METRIC_P999, 1.4,  2},
     {"large-*",                   "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1.2,  2},
     {ONE_SIZE,           "hugeslab-no-lcore", 0,           "*",             METRIC_COST, 1,    2},
+    {"full-*",              EITHER_ALIGNMENT, KIND_RTE_MALLOC, "*",         METRIC_COST, 10,   20},
     {MEAN,                        "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 2.25, 3},
     {MEAN,                 "hugeslab-malloc", 0,           "@(mi|tc)malloc", METRIC_COST, 1.5, 2},
     {MEAN,                    "hugeslab-rte", 0,           "*",             METRIC_COST, 20,   40},
@@ -187,7 +188,8 @@ static json_t *compare(json_t *list, const struct options *options, const struct
     if (strcmp(target->workloads, MEAN) == 0)
         append_means(list, options, results, target);
     for (size_t i = 0; i < options->workload_count; i++) {
-        if (matches(target->workloads, results[i].workload->name))
+        if (matches(target->workloads, results[i].workload->name) &&
+            results[i].workload->suites != SUITE_CAPACITY)
             append_fastest(list, &results[i], target);
     }
     return list;

@@ -97,6 +97,52 @@ void table_print_workload(const json_t *workload)
     json_array_foreach(rows, i, value) row_print(value);
 }
 
+static void history_headings_print(const json_t *history)
+{
+    const json_t *row;
+    size_t i;
+
+    printf("\nRequested bytes at the first NULL, as a percentage of the heap; lcores: %.0f\n",
+           number(history, "lcores"));
+    printf("  %-18s %6s %8s %5s", "", "MiB", "required", "goal");
+    json_array_foreach(json_object_get(history, "rows"), i, row)
+        printf(" %16s", text(row, "allocator"));
+    putchar('\n');
+}
+
+void table_print_history(const json_t *history, bool first)
+{
+    const json_t *rows = json_object_get(history, "rows");
+    const json_t *row;
+    bool missed = false;
+    size_t i;
+
+    if (first)
+        history_headings_print(history);
+    printf("  %-18s %6.0f %8.0f %5.0f", text(history, "name"), number(history, "heap_bytes") / MIB,
+           number(history, "required"), number(history, "goal"));
+    json_array_foreach(rows, i, row)
+    {
+        char cell[64] = "-";
+        bool several_sizes = number(history, "min_size") < number(history, "max_size");
+
+        if (number(row, "worst_size") > 0 && several_sizes)
+            snprintf(cell, sizeof(cell), "(%.0f B) %.1f", number(row, "worst_size"),
+                     median(row, "percent"));
+        else if (text(row, "error") == NULL)
+            snprintf(cell, sizeof(cell), "%.1f", median(row, "percent"));
+        printf(" %*s", (int)max_size(strlen(text(row, "allocator")), 16), cell);
+        missed |= json_is_true(json_object_get(row, "ours")) &&
+                  median(row, "percent") < number(history, "required");
+    }
+    puts(missed ? "  MISSED" : "");
+    json_array_foreach(rows, i, row)
+    {
+        if (text(row, "error") != NULL)
+            row_print(row);
+    }
+}
+
 /* The column for hugeslab-thread is headed "thread". */
 static const char *heading(const char *allocator)
 {

@@ -205,6 +205,8 @@ static void lane_prepare(struct lane *lane)
     if (kind == LOOP_ORDERED || kind == LOOP_SHIFT)
         order_make(lane);
     lane->handle = adapter->attach();
+    if (plan.workload.ballast_size != 0)
+        ballast_load(adapter, lane);
     if (kind <= LOOP_LARSON || kind == LOOP_SHIFT)
         adapter->fill(lane);
     if (kind == LOOP_LARSON)

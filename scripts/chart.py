@@ -141,6 +141,23 @@ def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
     )
 
 
+def print_capacities(runs: Runs) -> None:
+    histories = [history for report in runs.reports for history in report["capacity"]]
+    percents: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for history in histories:
+        for row in history["rows"]:
+            percents[history["name"], row["allocator"]] += row.get("samples", [])
+    columns = list(dict.fromkeys(allocator for _, allocator in percents))
+    print_table(
+        "Requested bytes at the first NULL, as a percentage of the heap",
+        ["", "required", *columns],
+        (
+            [name, str(required), *(digits(median(percents[name, a] or [nan])) for a in columns)]
+            for name, required in {h["name"]: h["required"] for h in histories}.items()
+        ),
+    )
+
+
 def print_tables(runs: Runs) -> None:
     others = [name for name in runs.workloads if name not in runs.main]
     columns = runs.having(others, SHOWN)
@@ -174,6 +191,7 @@ def print_tables(runs: Runs) -> None:
     print_ratios("Rows lost", (ratio for ratio in fastest if ratio.median < 1))
     print_ratios("Targets", runs.ratios("targets"))
     print_ratios("Against the baseline", runs.ratios("baseline"))
+    print_capacities(runs)
 
 
 def draw_workloads(runs: Runs, figure: Any) -> None:

@@ -10,7 +10,7 @@
 
 static size_t bytes_at_start;
 
-void eal_open(const struct plan *plan, size_t bytes)
+void eal_open(int cpu, enum hsl_pages pages, size_t bytes)
 {
     char line[256];
     char *words[16];
@@ -23,8 +23,8 @@ void eal_open(const struct plan *plan, size_t bytes)
     snprintf(line, sizeof(line),
              "hugeslab-bench --lcores=0@%d --no-pci --no-telemetry --iova-mode=va "
              "--log-level=*:emergency -m %zu --socket-limit=%zu,%zu,%zu,%zu %s",
-             plan->cpus[0], mib, limit, limit, limit, limit,
-             pages_are_hugetlb(plan->allocator.pages) ? "--in-memory" : "--no-huge --no-shconf");
+             cpu, mib, limit, limit, limit, limit,
+             pages_are_hugetlb(pages) ? "--in-memory" : "--no-huge --no-shconf");
     for (char *rest = line; rest != NULL;)
         words[count++] = strsep(&rest, " ");
     if (rte_eal_init(count, words) < 0)

@@ -6,7 +6,7 @@
 #include "adapter.h"
 
 /* Reserves `bytes` for DPDK's own heap, besides what DPDK itself needs. */
-void eal_open(const struct plan *plan, size_t bytes);
+void eal_open(int cpu, enum hsl_pages pages, size_t bytes);
 
 /* Makes a DPDK heap of exactly this memory, and returns the socket number that names it. */
 int eal_heap_create(void *memory, size_t bytes);

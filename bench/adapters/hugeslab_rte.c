@@ -12,7 +12,7 @@ static void adapter_open(const struct plan *plan)
     struct hsl_dpdk_config config = {.bytes_per_node = plan->reservation};
     struct hsl_error error;
 
-    eal_open(plan, plan->reservation);
+    eal_open(plan->cpus[0], plan->allocator.pages, plan->reservation);
     struct hsl_dpdk *dpdk = hsl_dpdk_create(&config, &error);
 
     if (dpdk == NULL)

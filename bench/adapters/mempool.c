@@ -50,7 +50,7 @@ static void adapter_open(const struct plan *plan)
     /* Loaded from here, not by -d, so that this program's run path finds it in a build tree. */
     if (plan->allocator.ours && dlopen("librte_mempool_hugeslab.so", RTLD_NOW) == NULL)
         worker_fail("%s", dlerror());
-    eal_open(plan, plan->reservation);
+    eal_open(plan->cpus[0], plan->allocator.pages, plan->reservation);
     pools_create(plan, pool_create);
 }
 

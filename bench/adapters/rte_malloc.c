@@ -22,7 +22,7 @@ static void adapter_open(const struct plan *plan)
     if (memory == NULL)
         worker_fail("no %zu MiB of %s pages: %s", plan->reservation / MIB,
                     hsl_pages_name(plan->allocator.pages), strerror(errno));
-    eal_open(plan, 0);
+    eal_open(plan->cpus[0], plan->allocator.pages, 0);
     heap_socket = eal_heap_create(memory, plan->reservation);
 }
 

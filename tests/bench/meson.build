@@ -11,6 +11,9 @@ if jansson_dep.found()
     test('report', python, suite: 'bench', kwargs: python_test,
          args: [files('report_test.py'), bench_program, files('../../scripts/chart.py'),
                 false_mallocs])
+    capacity_test = executable('capacity_test', 'capacity_test.c', history_sources,
+                               include_directories: [private_include, '..', '../../bench'],
+                               dependencies: [hugeslab_dep, cmocka_dep, cc.find_library('m')])
 endif
 
 # The budgets are for the default build.

@@ -52,18 +52,23 @@ void timing_warm_program(void)
     dl_iterate_phdr(warm_library, NULL);
 }
 
+/* Not inline: its caller would then reach this far down at every call, and from any depth. */
+static __rte_noinline void warm_stack(void)
+{
+    volatile char stack[STACK_BYTES];
+
+    for (size_t i = 0; i < sizeof(stack); i += 1024)
+        stack[i] = 0;
+}
+
 long timing_thread_faults(void)
 {
     static _Thread_local int warm;
     struct rusage usage;
 
-    if (!warm) {
-        volatile char stack[STACK_BYTES];
-
-        for (size_t i = 0; i < sizeof(stack); i += 1024)
-            stack[i] = 0;
-        warm = 1;
-    }
+    if (!warm)
+        warm_stack();
+    warm = 1;
     getrusage(RUSAGE_THREAD, &usage);
     return usage.ru_minflt + usage.ru_majflt;
 }

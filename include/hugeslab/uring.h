@@ -29,6 +29,7 @@ enum hsl_uring_feature {
     HSL_URING_MULTISHOT_ACCEPT = 1,
     HSL_URING_MULTISHOT_RECEIVE = 2,
     HSL_URING_SEND_ZC = 4,
+    HSL_URING_BUNDLES = 8,
 };
 
 /* Returns 0, or -EOPNOTSUPP and names the first of `features` that the kernel lacks. */
@@ -54,7 +55,10 @@ HSL_API struct hsl_uring_table *hsl_uring_register_heap(struct io_uring *ring,
                                                         const struct hsl_heap *heap,
                                                         struct hsl_error *error);
 
-/* The same for one pool of `heap`, which locks only the pages under its objects. */
+/*
+ * The same for one pool of `heap`, which locks only the pages under its objects. Prefer it for a
+ * large heap: on Linux 6.1 the time to register hugepages grows with the square of their number.
+ */
 HSL_API struct hsl_uring_table *hsl_uring_register_pool(struct io_uring *ring,
                                                         const struct hsl_heap *heap,
                                                         const struct hsl_pool *pool,
@@ -89,7 +93,8 @@ struct hsl_uring_buffers_config {
 
 /*
  * Registers the ring, which comes from the lcore's heap, and fills it as far as the pool allows.
- * Fails with EINVAL, EEXIST (the group), ENOMEM or EOPNOTSUPP, and then takes nothing.
+ * Fails with EINVAL, E2BIG (a field that this library lacks is set), EEXIST (the group), ENOMEM or
+ * EOPNOTSUPP, and then takes nothing.
  */
 HSL_INLINE struct hsl_uring_buffers *
 hsl_uring_buffers_create(struct io_uring *ring, struct hsl_lcore *lcore,
@@ -102,6 +107,16 @@ hsl_uring_buffers_create(struct io_uring *ring, struct hsl_lcore *lcore,
  */
 HSL_API HSL_NODISCARD void *hsl_uring_buffers_take(struct hsl_uring_buffers *buffers,
                                                    const struct io_uring_cqe *cqe);
+
+/*
+ * In place of that, for a receive with IORING_RECVSEND_BUNDLE and without MSG_TRUNC: the objects
+ * that the completion filled, in order, and the bytes of data in each. Returns how many, or -E2BIG
+ * with none taken if that is more than `capacity`. The ring's `entries` is always enough.
+ */
+HSL_API HSL_NODISCARD int hsl_uring_buffers_take_bundle(struct hsl_uring_buffers *buffers,
+                                                        const struct io_uring_cqe *cqe,
+                                                        void **objects, size_t *bytes,
+                                                        size_t capacity);
 
 /*
  * Replaces the objects taken, as far as the pool allows, and returns how many the ring has,
@@ -118,7 +133,10 @@ HSL_API int hsl_uring_buffers_destroy(struct hsl_uring_buffers *buffers, struct 
 
 /* ---- Zero-copy send ---- */
 
-/* Owns an object while the kernel may read it. Set the first two fields and zero the rest. */
+/*
+ * Owns an object while the kernel may read it. Set the first two fields and zero the rest. This
+ * struct is final: it will not grow.
+ */
 struct hsl_uring_send {
     void *object;          /* may hold this struct, outside the bytes sent */
     struct hsl_pool *pool; /* NULL for an object of the heap */

@@ -1,35 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Provided-buffer rings fed from a pool. */
+#include "uring/buffers.h"
+
 #include <unistd.h>
 
+#include "base/config.h"
 #include "uring/kernel.h"
 
 #define REFILL_BATCH 64
 
-/* Each buffer id has an object or is among the first `vacancies` of `vacant`, never both. */
-struct hsl_uring_buffers {
-    struct io_uring *ring;
-    struct hsl_lcore *lcore;
-    struct hsl_uring_buffers_config config;
-    unsigned length; /* of an object, less the headroom */
-    unsigned vacancies;
-    struct io_uring_buf_ring *shared;
-    uint16_t *vacant;
-    void *objects[]; /* by id */
-};
-
 void *hsl_uring_buffers_take(struct hsl_uring_buffers *buffers, const struct io_uring_cqe *cqe)
 {
-    unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
+    int id = buffer_named(buffers, cqe);
 
-    if (!(cqe->flags & IORING_CQE_F_BUFFER) || id >= buffers->config.entries ||
-        buffers->objects[id] == NULL)
-        return NULL;
-    void *object = buffers->objects[id];
-
-    buffers->objects[id] = NULL;
-    buffers->vacant[buffers->vacancies++] = (uint16_t)id;
-    return object;
+    return id >= 0 ? buffer_take(buffers, id) : NULL;
 }
 
 unsigned hsl_uring_buffers_refill(struct hsl_uring_buffers *buffers)
@@ -49,7 +33,10 @@ unsigned hsl_uring_buffers_refill(struct hsl_uring_buffers *buffers)
         for (size_t i = 0; i < count; i++) {
             uint16_t id = buffers->vacant[--buffers->vacancies];
 
-            buffers->objects[id] = objects[i];
+            buffers->by_id[buffers->newest].next = id;
+            buffers->by_id[id] = (struct buffer){
+                .object = objects[i], .entry = (uint16_t)((buffers->shared->tail + added) & mask)};
+            buffers->newest = id;
             io_uring_buf_ring_add(buffers->shared, (char *)objects[i] + config->headroom,
                                   buffers->length, id, mask, added++);
         }
@@ -107,14 +94,14 @@ hsl_uring_buffers_create_sized(struct io_uring *ring, struct hsl_lcore *lcore,
     struct hsl_uring_buffers *buffers;
     unsigned length = 0;
 
-    copy_sized(&config, sizeof(config), given, size);
-    if (check_config(&config, &length, error) != 0)
+    if (config_read(&config, sizeof(config), given, size, error) != 0 ||
+        check_config(&config, &length, error) != 0)
         return NULL;
     /* One object: the kernel's ring on pages of its own, then this struct and its two arrays. */
     size_t page_size = getpagesize();
     size_t shared_bytes = align_up(config.entries * sizeof(struct io_uring_buf), page_size);
-    size_t bytes =
-        shared_bytes + sizeof(*buffers) + config.entries * (sizeof(void *) + sizeof(uint16_t));
+    size_t bytes = shared_bytes + sizeof(*buffers) +
+                   config.entries * (sizeof(struct buffer) + sizeof(uint16_t));
     void *shared = hsl_alloc_aligned(lcore, bytes, page_size);
 
     if (shared == NULL) {
@@ -133,7 +120,7 @@ hsl_uring_buffers_create_sized(struct io_uring *ring, struct hsl_lcore *lcore,
                                           .length = length,
                                           .vacancies = config.entries,
                                           .shared = shared,
-                                          .vacant = (uint16_t *)&buffers->objects[config.entries]};
+                                          .vacant = (uint16_t *)&buffers->by_id[config.entries]};
     for (unsigned id = 0; id < config.entries; id++)
         buffers->vacant[id] = (uint16_t)id;
     hsl_uring_buffers_refill(buffers);
@@ -149,8 +136,8 @@ int hsl_uring_buffers_destroy(struct hsl_uring_buffers *buffers, struct hsl_erro
     if (result < 0)
         return hsl_uring_refused(error, -result, "unregister a buffer ring", 0);
     for (unsigned id = 0; id < buffers->config.entries; id++) {
-        if (buffers->objects[id] != NULL)
-            hsl_pool_put(buffers->lcore, buffers->config.pool, buffers->objects[id]);
+        if (buffers->by_id[id].object != NULL)
+            hsl_pool_put(buffers->lcore, buffers->config.pool, buffers->by_id[id].object);
     }
     hsl_free(buffers->lcore, buffers->shared);
     return 0;

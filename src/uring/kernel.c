@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
+#define FEATURE_BUNDLES (1U << 14) /* IORING_FEAT_RECVSEND_BUNDLE, which liburing 2.3 lacks */
+
 int hsl_uring_lacks(struct hsl_error *error, const char *feature, const char *since)
 {
     struct utsname system;
@@ -151,5 +153,7 @@ int hsl_uring_require(struct io_uring *ring, unsigned features, struct hsl_error
             !io_uring_opcode_supported(&answer.probe, known[i].opcode))
             return hsl_uring_lacks(error, known[i].name, known[i].since);
     }
+    if (features & HSL_URING_BUNDLES && !(ring->features & FEATURE_BUNDLES))
+        return hsl_uring_lacks(error, "bundles", "6.10");
     return 0;
 }

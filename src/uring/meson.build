@@ -1,7 +1,8 @@
 uring_buffers_sources = files('buffers.c') # the benchmark compiles it on malloc too
 
 hugeslab_uring_lib = both_libraries(
-    'hugeslab-uring', uring_buffers_sources, 'exports.c', 'kernel.c', 'send.c', 'table.c',
+    'hugeslab-uring', uring_buffers_sources, 'bundle.c', 'exports.c', 'kernel.c', 'send.c',
+    'table.c',
     c_args: core_args, dependencies: [hugeslab_dep, uring_dep], kwargs: library_options)
 hugeslab_uring_dep = declare_dependency(link_with: hugeslab_uring_lib.get_shared_lib(),
                                         dependencies: [hugeslab_dep, uring_dep])

@@ -3,8 +3,11 @@
 #include <pthread.h>
 
 #include "common.h"
+#include "uring/buffers.h"
 
 #define GROUP 7
+#define BUNDLE (1U << 4) /* IORING_RECVSEND_BUNDLE */
+#define BUNDLE_ENTRIES 16
 #define HEADROOM 16
 #define OBJECT_BYTES 116
 #define DATA_BYTES (OBJECT_BYTES - HEADROOM)
@@ -34,13 +37,14 @@ static void tear_down(void)
     disconnect(sockets);
 }
 
-static void start_receive(bool multishot)
+static struct io_uring_sqe *start_receive(bool multishot)
 {
     struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
 
     (multishot ? io_uring_prep_recv_multishot : io_uring_prep_recv)(sqe, sockets.near, NULL, 0, 0);
     sqe->flags |= IOSQE_BUFFER_SELECT;
     sqe->buf_group = GROUP;
+    return sqe;
 }
 
 static void send_message(uint64_t seed)
@@ -157,6 +161,153 @@ TEST(teardown_returns_buffers_whose_completions_were_never_taken)
     assert_int_equal(hsl_uring_buffers_destroy(NULL, NULL), 0);
 }
 
+/* Bytes of one endless stream, so that a lost, repeated or misplaced buffer shows. */
+static size_t stream_sent, stream_received;
+
+static void set_up_bundles(void)
+{
+    set_up(BUNDLE_ENTRIES + 5, BUNDLE_ENTRIES);
+    if (!(ring.features & 1U << 14))
+        skip_because("this needs the bundles of Linux 6.10");
+    assert_int_equal(hsl_uring_require(&ring, HSL_URING_BUNDLES, &error), 0);
+    stream_sent = stream_received = 0;
+}
+
+static void send_stream(size_t bytes)
+{
+    unsigned char data[3 * BUNDLE_ENTRIES * DATA_BYTES];
+
+    require(bytes <= sizeof(data));
+    for (size_t i = 0; i < bytes; i++)
+        data[i] = (unsigned char)(stream_sent++ % 251);
+    assert_int_equal(write(sockets.far, data, bytes), bytes);
+}
+
+/* The completion's data lies at `position` in the stream. Returns the number of its buffers. */
+static int take_stream(const struct io_uring_cqe *cqe, size_t position)
+{
+    void *objects[BUNDLE_ENTRIES];
+    size_t bytes[BUNDLE_ENTRIES], total = 0;
+    int count = hsl_uring_buffers_take_bundle(buffers, cqe, objects, bytes, BUNDLE_ENTRIES);
+
+    require(count >= 0);
+    for (int i = 0; i < count; i++) {
+        const unsigned char *data = (unsigned char *)objects[i] + HEADROOM;
+
+        assert_in_range(bytes[i], 1, DATA_BYTES);
+        for (size_t at = 0; at < bytes[i]; at++)
+            assert_int_equal(data[at], (position + total++) % 251);
+        hsl_pool_put(the.lcore, pool, objects[i]);
+    }
+    assert_int_equal(total, cqe->res > 0 ? cqe->res : 0);
+    stream_received += total;
+    return count;
+}
+
+static const struct io_uring_cqe *receive_bundle(size_t bytes)
+{
+    struct io_uring_sqe *sqe = start_receive(false);
+
+    sqe->ioprio |= BUNDLE;
+    sqe->len = (unsigned)bytes;
+    return next_completion();
+}
+
+TEST(multishot_bundles_give_the_whole_stream_and_strand_no_buffer)
+{
+    int longest = 0;
+
+    set_up_bundles();
+    start_receive(true)->ioprio |= BUNDLE;
+    for (int round = 0; round < 2000; round++) {
+        send_stream(
+            random_between(1, round % 4 ? 5 * DATA_BYTES : 3 * BUNDLE_ENTRIES * DATA_BYTES));
+        while (stream_received < stream_sent) {
+            const struct io_uring_cqe *cqe = next_completion();
+            int count = take_stream(cqe, stream_received);
+
+            require(cqe->res > 0 || cqe->res == -ENOBUFS);
+            longest = count > longest ? count : longest;
+            if (!(cqe->flags & IORING_CQE_F_MORE))
+                start_receive(true)->ioprio |= BUNDLE;
+            assert_int_equal(hsl_uring_buffers_refill(buffers), BUNDLE_ENTRIES);
+        }
+    }
+    assert_in_range(longest, BUNDLE_ENTRIES / 2, BUNDLE_ENTRIES);
+    assert_int_equal(pool_in_use(pool), BUNDLE_ENTRIES);
+    tear_down();
+}
+
+TEST(a_bundle_may_be_taken_after_later_ones_and_after_refills)
+{
+    set_up_bundles();
+    send_stream(4 * DATA_BYTES);
+    struct io_uring_cqe early = *receive_bundle(4 * DATA_BYTES);
+
+    for (int i = 0; i < BUNDLE_ENTRIES; i++) {
+        size_t position = stream_sent;
+
+        send_stream(2 * DATA_BYTES + 1);
+        struct io_uring_cqe late = *receive_bundle(3 * DATA_BYTES);
+
+        assert_int_equal(take_stream(&late, position), 3);
+        assert_int_equal(hsl_uring_buffers_refill(buffers), BUNDLE_ENTRIES);
+    }
+    assert_int_equal(take_stream(&early, 0), 4);
+    tear_down();
+}
+
+TEST(a_bundle_is_taken_whole_or_not_at_all_and_only_once)
+{
+    void *objects[3];
+    size_t bytes[3];
+
+    set_up_bundles();
+    send_stream(4 * DATA_BYTES);
+    struct io_uring_cqe cqe = *receive_bundle(4 * DATA_BYTES);
+
+    assert_int_equal(hsl_uring_buffers_take_bundle(buffers, &cqe, objects, bytes, 3), -E2BIG);
+    assert_int_equal(take_stream(&cqe, 0), 4);
+    assert_int_equal(hsl_uring_buffers_take_bundle(buffers, &cqe, objects, bytes, 3), 0);
+    shutdown(sockets.far, SHUT_WR);
+    cqe = *receive_bundle(0);
+    assert_int_equal(cqe.res, 0);
+    assert_int_equal(take_stream(&cqe, 0), 0);
+    tear_down();
+}
+
+TEST(a_bundle_may_start_in_an_entry_that_the_kernel_has_shortened)
+{
+    set_up_bundles();
+    buffers->shared->bufs[0].len = 7;
+    send_stream(7 + DATA_BYTES + 1);
+    struct io_uring_cqe cqe = *receive_bundle(7 + 2 * DATA_BYTES);
+
+    assert_int_equal(take_stream(&cqe, 0), 3);
+    tear_down();
+}
+
+TEST(a_field_of_a_newer_header_is_refused_if_it_is_set)
+{
+    set_up(16, 4);
+    struct {
+        struct hsl_uring_buffers_config known;
+        size_t newer;
+    } config = {{.pool = pool, .entries = 4}, 1};
+
+    assert_null(
+        hsl_uring_buffers_create_sized(&ring, the.lcore, &config.known, sizeof(config), &error));
+    assert_int_equal(error.code, E2BIG);
+    assert_int_equal(pool_in_use(pool), 4);
+    config.newer = 0;
+    struct hsl_uring_buffers *other =
+        hsl_uring_buffers_create_sized(&ring, the.lcore, &config.known, sizeof(config), &error);
+
+    assert_non_null(other);
+    assert_int_equal(hsl_uring_buffers_destroy(other, &error), 0);
+    tear_down();
+}
+
 static void refuse(struct hsl_uring_buffers_config config, int code, const char *words)
 {
     assert_null(hsl_uring_buffers_create(&ring, the.lcore, &config, &error));
@@ -188,6 +339,11 @@ int main(void)
         RING_TEST(the_kernel_writes_neither_the_headroom_nor_past_the_object),
         RING_TEST(an_empty_ring_loses_nothing),
         RING_TEST(teardown_returns_buffers_whose_completions_were_never_taken),
+        RING_TEST(multishot_bundles_give_the_whole_stream_and_strand_no_buffer),
+        RING_TEST(a_bundle_may_be_taken_after_later_ones_and_after_refills),
+        RING_TEST(a_bundle_is_taken_whole_or_not_at_all_and_only_once),
+        RING_TEST(a_bundle_may_start_in_an_entry_that_the_kernel_has_shortened),
+        RING_TEST(a_field_of_a_newer_header_is_refused_if_it_is_set),
         RING_TEST(a_refused_ring_takes_nothing),
     };
 

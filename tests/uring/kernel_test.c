@@ -43,6 +43,9 @@ TEST(a_missing_operation_is_named)
 
     ring_open();
     assert_int_equal(hsl_uring_require(&ring, all, &error), 0);
+    ring.features &= ~(1U << 14);
+    expect_error(hsl_uring_require(&ring, HSL_URING_BUNDLES, &error), EOPNOTSUPP,
+                 "lacks bundles, new in Linux 6.10");
     first_unknown_opcode = IORING_OP_SEND_ZC;
     assert_int_equal(hsl_uring_require(&ring, HSL_URING_MULTISHOT_ACCEPT, &error), 0);
     expect_error(hsl_uring_require(&ring, HSL_URING_SEND_ZC, &error), EOPNOTSUPP,

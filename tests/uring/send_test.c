@@ -105,7 +105,9 @@ TEST(a_reset_in_mid_send_frees_the_object)
 
     start_send(sockets.near, MIB);
     close(sockets.far); /* with data unread */
-    require(finish(1) < (int)MIB);
+    /* The socket took a part before the reset, and the kernel reports that in place of the error.
+     */
+    assert_in_range(finish(1), 1, MIB - 1);
     close(sockets.near);
 }
 

@@ -1,171 +1,158 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Frames from a capture. They are loaded a chunk at a time, off the clock, since reading a file is
- * not the data path. To loop, the chunk is the whole file.
+ * Frames from a capture. A pipe can fall silent anywhere, even within a frame, and libpcap cannot
+ * be left in the middle of one. So it reads through read_input(), which keeps the meter going.
  */
 #include <err.h>
-#include <pcap/pcap.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "source.h"
+#include <rte_cycles.h>
+
+#include "backlog.h"
+#include "formats.h"
 #include "timing.h"
 
-#define CHUNK_BYTES ((size_t)512 << 10)
-/* A timestamp that goes back further than this is a clock that was set, not reordering. */
-#define REORDER_MILLISECONDS 60000
+/* A tick searches the whole flow table, so a larger table has fewer of them. */
+#define TICK_MILLISECONDS 200
+#define SLOTS_PER_TICK_MILLISECOND 20000
+/* A pipe that is quiet for less has a slow writer, which is no sign of a quiet network. */
+#define QUIET_MILLISECONDS 1000
 
-struct stored_frame {
-    uint32_t captured;
-    uint32_t on_wire;
-    uint32_t delay; /* milliseconds after the frame before */
-    uint8_t data[];
-};
-
-static const char *path;
-static pcap_t *capture;
-static enum link link_type;
-static uint64_t loops_left;
-static uint64_t frames_left; /* to load */
-static uint64_t frames_loaded;
-static bool ended;
+static const struct options *settings;
+static struct capture_file file;
+static int input;
+static size_t magic_read;
+static uint64_t frames_read;
 static bool failed;
-static uint64_t latest_stamp;
-static uint32_t now;
+static bool ticking;
+static uint64_t last_input; /* by milliseconds() */
+static uint64_t next_tick;
+static uint64_t frames_at_tick;
 
-static struct {
-    char *bytes;
-    size_t capacity;
-    size_t size;
-    size_t position;
-} chunk;
-
-static size_t stored_size(size_t captured)
+static uint64_t milliseconds(void)
 {
-    return RTE_ALIGN_CEIL(sizeof(struct stored_frame) + captured, _Alignof(struct stored_frame));
+    return rte_get_timer_cycles() / (rte_get_timer_hz() / 1000);
 }
 
-static uint32_t delay_until(const struct timeval *time)
+/* Counts what has come down the pipe, and writes out the flows that have ended. */
+static void tick(void)
 {
-    uint64_t stamp = (uint64_t)time->tv_sec * 1000 + (uint64_t)time->tv_usec / 1000;
-    uint64_t delay = stamp > latest_stamp ? stamp - latest_stamp : 0;
+    uint64_t quiet = milliseconds() - last_input;
+    uint32_t time = backlog_count(frames_at_tick);
 
-    if (delay > 0 || latest_stamp - stamp > REORDER_MILLISECONDS)
-        latest_stamp = stamp;
-    /* Any longer delay ends every flow just the same, and could wrap the meter's clock. */
-    return RTE_MIN(delay, (uint64_t)MAX_TIMEOUT_SECONDS * 1000 + 1);
+    /* With no frames to tell the time, the host's clock does. */
+    if (quiet >= QUIET_MILLISECONDS && frames_at_tick == frames_read)
+        time += RTE_MIN(quiet, (uint64_t)settings->timeout + 1);
+    timing_resume();
+    run_export_idle(time);
+    timing_pause();
+    frames_at_tick = frames_read;
+    next_tick =
+        milliseconds() + TICK_MILLISECONDS + settings->table_slots / SLOTS_PER_TICK_MILLISECOND;
 }
 
-static void store(const struct pcap_pkthdr *header, const uint8_t *data)
+static ssize_t read_input(void *cookie __rte_unused, char *bytes, size_t size)
 {
-    size_t size = chunk.size + stored_size(header->caplen);
+    while (!stopping) {
+        bool ready = poll(&(struct pollfd){input, POLLIN, 0}, 1, TICK_MILLISECONDS / 4) > 0;
 
-    if (size > chunk.capacity) {
-        chunk.capacity = size + size / 2 + CHUNK_BYTES;
-        chunk.bytes = realloc(chunk.bytes, chunk.capacity);
-        if (chunk.bytes == NULL)
-            err(EXIT_FAILURE, "%s: cannot keep it in memory for --loops", path);
+        if (ready)
+            last_input = milliseconds();
+        if (ticking && milliseconds() >= next_tick)
+            tick();
+        if (!ready)
+            continue;
+
+        ssize_t result = read(input, bytes, size);
+
+        for (ssize_t i = 0; i < result && magic_read < MAGIC_BYTES; i++)
+            file.magic[magic_read++] = bytes[i];
+        if (result >= 0 || (errno != EINTR && errno != EAGAIN))
+            return result;
     }
-
-    struct stored_frame *frame = (struct stored_frame *)(chunk.bytes + chunk.size);
-
-    *frame = (struct stored_frame){header->caplen, header->len, delay_until(&header->ts)};
-    memcpy(frame->data, data, header->caplen);
-    chunk.size = size;
+    errno = EINTR;
+    return -1;
 }
 
-static void load_chunk(void)
+static bool read_frame(struct pcap_pkthdr **header, const uint8_t **data)
 {
-    chunk.size = chunk.position = 0;
-    while (!ended && (loops_left > 0 || chunk.size < CHUNK_BYTES)) {
-        struct pcap_pkthdr *header;
-        const uint8_t *data;
-        int result = stopping || frames_left == 0 ? 0 : pcap_next_ex(capture, &header, &data);
+    if (stopping || (frames_read == settings->packets && settings->packets != 0))
+        return false;
 
-        ended = result != 1;
-        /* Ctrl-C interrupts a read from a pipe, or ends the writer in the middle of a frame. */
-        failed = result == PCAP_ERROR && !stopping;
-        if (!ended) {
-            store(header, data);
-            frames_left--;
-            frames_loaded++;
-        }
-    }
+    int result = pcap_next_ex(file.pcap, header, data);
+
+    /* Ctrl-C ends a read from a pipe, or ends the writer in the middle of a frame. */
+    failed = result == PCAP_ERROR && !stopping;
+    frames_read += result == 1;
+    return result == 1;
 }
 
-static bool capture_read(struct burst *burst)
+static void capture_feed(void)
 {
-    if (chunk.position == chunk.size && !ended) {
-        timing_pause();
-        load_chunk();
-        timing_resume();
-    }
-    if (stopping)
-        loops_left = 0;
-    if (chunk.position == chunk.size && loops_left > 0) {
-        loops_left--;
-        chunk.position = 0;
-    }
-    for (burst->count = 0; burst->count < BURST && chunk.position < chunk.size; burst->count++) {
-        const struct stored_frame *frame = (struct stored_frame *)(chunk.bytes + chunk.position);
+    struct pcap_pkthdr *header;
+    const uint8_t *data;
+    struct stat status;
 
-        now += frame->delay;
-        burst->frames[burst->count] =
-            (struct frame){frame->data, frame->captured, frame->captured, frame->on_wire, now};
-        chunk.position += stored_size(frame->captured);
-    }
-    burst->link = link_type;
-    burst->time = now;
-    return burst->count > 0;
+    timing_pause();
+    ticking = fstat(input, &status) == 0 && !S_ISREG(status.st_mode);
+    while (frames_read > 0 && read_frame(&header, &data))
+        if (backlog_add(header, data))
+            backlog_count(0);
+    backlog_count(frames_read);
+    for (uint64_t loop = 1; loop < settings->loops && frames_read > 0 && !stopping; loop++)
+        backlog_replay();
+    timing_resume();
 }
 
 static bool capture_close(void)
 {
     if (failed)
-        warnx("%s: after %" PRIu64 " frames: %s", path, frames_loaded, pcap_geterr(capture));
-    pcap_close(capture);
-    free(chunk.bytes);
+        formats_explain_read(&file, frames_read);
+    pcap_close(file.pcap);
+    close(input);
+    backlog_close();
     return !failed;
-}
-
-static enum link link_of(int type)
-{
-    const char *name = pcap_datalink_val_to_name(type);
-
-    switch (type) {
-    case DLT_EN10MB:
-        return LINK_ETHERNET;
-    case DLT_LINUX_SLL:
-        return LINK_COOKED;
-    case DLT_LINUX_SLL2:
-        return LINK_COOKED_V2;
-    case DLT_RAW:
-    case DLT_IPV4:
-    case DLT_IPV6:
-        return LINK_RAW;
-    default:
-        errx(EXIT_FAILURE,
-             "%s: its link type is %s (%s), and only Ethernet, Linux cooked and raw IP are read",
-             path, name != NULL ? name : "unknown", pcap_datalink_val_to_description_or_dlt(type));
-    }
 }
 
 struct source capture_open(const struct options *options)
 {
+    static char buffer[64 << 10];
     char message[PCAP_ERRBUF_SIZE];
-    FILE *file = strcmp(options->pcap, "-") == 0 ? stdin : fopen(options->pcap, "rb");
+    struct pcap_pkthdr *header;
+    const uint8_t *data;
 
-    path = file == stdin ? "standard input" : options->pcap;
-    if (file == NULL)
-        err(EXIT_FAILURE, "%s", path);
-    capture = pcap_fopen_offline(file, message);
-    if (capture == NULL)
-        errx(EXIT_FAILURE, "%s: not a pcap or pcapng capture: %s", path, message);
-    link_type = link_of(pcap_datalink(capture));
-    loops_left = options->loops - 1;
-    frames_left = options->packets != 0 ? options->packets : UINT64_MAX;
-    load_chunk();
-    if (failed && frames_loaded == 0)
-        errx(EXIT_FAILURE, "%s: %s", path, pcap_geterr(capture));
-    return (struct source){"capture", fileno(file), capture_read, capture_close};
+    settings = options;
+    file.path = strcmp(options->pcap, "-") != 0 ? options->pcap : NULL;
+    file.name = file.path != NULL ? file.path : "standard input";
+    input = file.path != NULL ? open(file.path, O_RDONLY) : STDIN_FILENO;
+
+    FILE *stream =
+        input >= 0 ? fopencookie(NULL, "r", (cookie_io_functions_t){.read = read_input}) : NULL;
+
+    if (stream == NULL)
+        err(EXIT_FAILURE, "%s", file.name);
+    setvbuf(stream, buffer, _IOFBF, sizeof(buffer));
+    file.pcap = pcap_fopen_offline(stream, message);
+    if (file.pcap == NULL) {
+        formats_explain_open(&file, message);
+        exit(EXIT_FAILURE);
+    }
+
+    /* libpcap meets the other interfaces on its way to the first frame. */
+    bool has_frame = read_frame(&header, &data);
+
+    if (failed) {
+        formats_explain_read(&file, 0);
+        exit(EXIT_FAILURE);
+    }
+    backlog_open(options, formats_link(&file));
+    if (has_frame)
+        backlog_add(header, data);
+    return (struct source){"capture", input, capture_feed, capture_close};
 }

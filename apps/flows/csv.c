@@ -12,10 +12,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <rte_cycles.h>
+
 #include "source.h"
 
 #define HEADER "proto,src,src_port,dst,dst_port,packets,bytes\n"
 #define MAX_ROW 192
+#define FLUSHES_PER_SECOND 10
 
 static const char *name;
 static int file = -1;
@@ -83,6 +86,8 @@ void csv_add(struct csv_buffer *buffer, const struct flow *flow)
 {
     if (file < 0)
         return;
+    if (buffer->size == 0)
+        buffer->due = rte_rdtsc() + rte_get_tsc_hz() / FLUSHES_PER_SECOND;
 
     const struct flow_key *key = &flow->key;
     char *text =
@@ -101,6 +106,12 @@ void csv_flush(struct csv_buffer *buffer)
     if (buffer->size > 0)
         write_all(buffer->text, buffer->size);
     buffer->size = 0;
+}
+
+void csv_flush_if_due(struct csv_buffer *buffer)
+{
+    if (buffer->size > 0 && rte_rdtsc() >= buffer->due)
+        csv_flush(buffer);
 }
 
 bool csv_close(void)

@@ -9,6 +9,7 @@
 
 struct csv_buffer {
     size_t size;
+    uint64_t due; /* the TSC at which its first row has waited long enough */
     char text[64 << 10];
 };
 
@@ -18,9 +19,10 @@ struct csv_buffer {
  */
 bool csv_open(const char *path, int input);
 
-/* Both do nothing unless the file is open. A write error sets `stopping`. */
+/* These do nothing unless the file is open. A write error sets `stopping`. */
 void csv_add(struct csv_buffer *buffer, const struct flow *flow);
 void csv_flush(struct csv_buffer *buffer);
+void csv_flush_if_due(struct csv_buffer *buffer);
 
 /* False, after a message, if anything was not written. */
 bool csv_close(void);

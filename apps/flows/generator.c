@@ -85,8 +85,8 @@ static struct prototype build(struct rte_mbuf *mbuf, uint64_t random)
     ports->src_port = RTE_BE16(49152);
     ports->dst_port = RTE_BE16(443);
     memset(RTE_PTR_ADD(ports, segment - payload), (int)(random >> 56), payload);
-    prototype.frame = (struct frame){rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->pkt_len,
-                                     mbuf->pkt_len, mbuf->pkt_len, 0};
+    prototype.frame =
+        (struct frame){rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->pkt_len, mbuf->pkt_len, 0};
     return prototype;
 }
 
@@ -109,6 +109,14 @@ static bool generator_read(struct burst *burst)
     return burst->count > 0;
 }
 
+static void generator_feed(void)
+{
+    struct burst burst;
+
+    while (generator_read(&burst))
+        run_count(&burst);
+}
+
 static bool generator_close(void)
 {
     rte_pktmbuf_free_bulk(mbufs, MBUFS);
@@ -127,5 +135,5 @@ struct source generator_open(const struct options *options, const struct allocat
         errx(EXIT_FAILURE, "cannot make %d mbufs: %s", MBUFS, rte_strerror(rte_errno));
     for (unsigned i = 0; i < MBUFS; i++)
         prototypes[i] = build(mbufs[i], random_for(~(uint64_t)i));
-    return (struct source){"generated", -1, generator_read, generator_close};
+    return (struct source){"generated", -1, generator_feed, generator_close};
 }

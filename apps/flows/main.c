@@ -39,7 +39,7 @@ static void fill_closed_streams(void)
 
 static void handle_signals(void)
 {
-    /* No SA_RESTART: a read from a quiet pipe must return. */
+    /* No SA_RESTART: opening a FIFO that has no writer must return. */
     const struct sigaction stop = {.sa_handler = request_stop};
 
     sigaction(SIGINT, &stop, NULL);

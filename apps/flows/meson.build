@@ -15,8 +15,8 @@ endforeach
 flows_parser_dep = declare_dependency(sources: files('packet.c'), include_directories: '.')
 hugeslab_flows = executable(
     'hugeslab-flows',
-    'capture.c', 'csv.c', 'eal.c', 'generator.c', 'main.c', 'options.c', 'ports.c', 'run.c',
-    'summary.c', 'timing.c',
+    'backlog.c', 'capture.c', 'csv.c', 'eal.c', 'formats.c', 'generator.c', 'main.c', 'options.c',
+    'ports.c', 'run.c', 'summary.c', 'timeline.c', 'timing.c',
     link_with: engines,
     objects: hugeslab_lib.extract_objects('base/error.c', 'os/cgroup.c', 'os/supply.c', 'os/text.c'),
     include_directories: private_include,

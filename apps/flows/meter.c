@@ -132,7 +132,7 @@ static inline void *count_packet(struct meter *meter, const struct frame *frame,
         return NULL;
     }
     flow->packets++;
-    flow->bytes += frame->captured;
+    flow->bytes += frame->on_wire;
     if (unlikely(packet->key.ports_missing)) {
         meter->malformed++;
         return NULL;
@@ -148,7 +148,7 @@ static inline void *count_packet(struct meter *meter, const struct frame *frame,
 }
 
 /* Takes up to BURST idle flows out of the next few slots of the table. */
-static unsigned sweep(struct meter *meter, uint32_t now, struct flow **idle)
+static inline unsigned sweep(struct meter *meter, uint32_t now, struct flow **idle)
 {
     struct table *table = &meter->table;
     size_t index = meter->sweep;
@@ -208,6 +208,21 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     hand_over(meter);
 }
 
+static void end_idle(struct meter *meter, uint32_t now)
+{
+    size_t end = meter->sweep + meter->table.mask + 1;
+
+    while (meter->sweep < end && meter->table.count > 0) {
+        struct flow *idle[BURST];
+        unsigned count = sweep(meter, now, idle);
+
+        for (unsigned i = 0; i < count; i++)
+            retire_flow(meter, idle[i]);
+        if (count > 0)
+            hand_over(meter);
+    }
+}
+
 static void finish(struct meter *meter)
 {
     for (size_t index = 0; index <= meter->table.mask; index++) {
@@ -219,4 +234,4 @@ static void finish(struct meter *meter)
     hand_over(meter);
 }
 
-const struct engine ENGINE = {&allocator, count_burst, finish, export_records};
+const struct engine ENGINE = {&allocator, count_burst, end_idle, finish, export_records};

@@ -54,7 +54,8 @@ struct meter {
 struct engine {
     const struct allocator *allocator;
     void (*count)(struct meter *meter, const struct burst *burst);
-    void (*finish)(struct meter *meter); /* ends every flow */
+    void (*end_idle)(struct meter *meter, uint32_t now); /* searches the whole table */
+    void (*finish)(struct meter *meter);                 /* ends every flow */
     void (*export_records)(struct exporter *exporter, const struct record *records, unsigned count);
 };
 

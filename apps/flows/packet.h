@@ -9,16 +9,15 @@ enum link {
     LINK_ETHERNET,
     LINK_COOKED,
     LINK_COOKED_V2,
+    LINK_LOOPBACK, /* BSD's: an address family in either byte order */
     LINK_RAW
 };
 
-/* readable <= captured, which is what a flow's bytes count. */
 struct frame {
     const uint8_t *data;
-    uint32_t readable; /* at `data`: a chained mbuf has more elsewhere */
-    uint32_t captured;
-    uint32_t on_wire;
-    uint32_t time; /* milliseconds; wraps, and never runs backwards */
+    uint32_t readable; /* at `data`: the rest was snapped off, or is in chained mbufs */
+    uint32_t on_wire;  /* what a flow's bytes count */
+    uint32_t time;     /* milliseconds; wraps, and never runs backwards */
 };
 
 /* One direction of a 5-tuple. No padding and no stray bytes, so keys compare as memory. */

@@ -38,10 +38,18 @@ static bool ports_read(struct burst *burst)
         const struct rte_mbuf *mbuf = mbufs[i];
 
         burst->frames[i] = (struct frame){rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len,
-                                          mbuf->pkt_len, mbuf->pkt_len, burst->time};
+                                          mbuf->pkt_len, burst->time};
         rte_prefetch0(burst->frames[i].data);
     }
     return true;
+}
+
+static void ports_feed(void)
+{
+    struct burst burst;
+
+    while (ports_read(&burst))
+        run_count(&burst);
 }
 
 static bool ports_close(void)
@@ -105,5 +113,5 @@ struct source ports_open(const struct options *options, const struct allocator *
         start(ports[i]);
     packets_left = options->packets != 0 ? options->packets : UINT64_MAX;
     cycles_per_millisecond = rte_get_tsc_hz() / 1000;
-    return (struct source){"ports", -1, ports_read, ports_close};
+    return (struct source){"ports", -1, ports_feed, ports_close};
 }

@@ -13,10 +13,17 @@
 
 #define INBOX_RECORDS 2048
 #define SPINS_BEFORE_YIELD 2048
-/* How long a finished flow's row may wait in a buffer while ports are quiet. */
-#define IDLE_POLLS_BEFORE_FLUSH 65536
+/* With fewer flows than one for so many slots, no allocator's heap is full. */
+#define CROWDED_SLOTS_PER_FLOW 16
 
 static const struct engine *running;
+static struct {
+    struct meter *meter;
+    struct measures measures;
+    size_t used_at_start;
+    size_t flows_at_sample;
+    void *any_flow;
+} main_lcore;
 static atomic_uint exporters_ready;
 static atomic_bool input_ended;
 
@@ -111,8 +118,7 @@ static int exporter_loop(void *context)
         running->export_records(exporter, records, count);
         if (count == 0)
             wait_a_moment(++idle);
-        if (count == 0 && idle % IDLE_POLLS_BEFORE_FLUSH == 0)
-            csv_flush(&exporter->csv);
+        csv_flush_if_due(&exporter->csv);
     }
     csv_flush(&exporter->csv);
     exporter->page_faults += timing_thread_faults();
@@ -133,54 +139,73 @@ static void start_exporters(struct meter *meter)
 }
 
 /* Off the clock: an allocator may walk its whole heap to answer. */
-static void sample_memory(struct measures *measures, size_t at_start)
+static void sample_memory(void)
 {
     size_t used = running->allocator->used();
 
-    if (used > at_start + measures->peak_memory)
-        measures->peak_memory = used - at_start;
+    if (used > main_lcore.used_at_start + main_lcore.measures.peak_memory)
+        main_lcore.measures.peak_memory = used - main_lcore.used_at_start;
+}
+
+void run_count(const struct burst *burst)
+{
+    struct meter *meter = main_lcore.meter;
+    struct measures *measures = &main_lcore.measures;
+    uint64_t start = rte_rdtsc();
+
+    running->count(meter, burst);
+    if (burst->count > 0)
+        timing_add_burst(rte_rdtsc() - start);
+    if (meter->exporters->inbox == NULL)
+        csv_flush_if_due(&meter->exporters->csv);
+    measures->packets += burst->count;
+    measures->peak_flows = RTE_MAX(measures->peak_flows, meter->table.count);
+    if (meter->table.count > main_lcore.flows_at_sample + main_lcore.flows_at_sample / 16) {
+        main_lcore.flows_at_sample = meter->table.count;
+        timing_pause();
+        sample_memory();
+        if (main_lcore.any_flow == NULL)
+            main_lcore.any_flow = table_any_flow(&meter->table);
+        timing_resume();
+    }
+}
+
+void run_make_room(uint32_t time)
+{
+    struct meter *meter = main_lcore.meter;
+
+    if (meter->table.count > meter->table.mask / CROWDED_SLOTS_PER_FLOW)
+        running->end_idle(meter, time);
+}
+
+void run_export_idle(uint32_t time)
+{
+    struct meter *meter = main_lcore.meter;
+
+    running->end_idle(meter, time);
+    if (meter->exporters->inbox == NULL)
+        csv_flush(&meter->exporters->csv);
 }
 
 struct measures run(const struct engine *engine, struct meter *meter, const struct source *source)
 {
-    struct measures measures = {.node = -1};
-    struct burst burst;
-    void *any_flow = NULL;
-    size_t flows_at_sample = 0;
-    unsigned idle = 0;
+    struct measures *measures = &main_lcore.measures;
 
     running = engine;
+    main_lcore.meter = meter;
+    measures->node = -1;
     meter->handle = own_handle();
     timing_warm_program();
     start_exporters(meter);
-
-    size_t used_at_start = engine->allocator->used();
+    main_lcore.used_at_start = engine->allocator->used();
 
     timing_resume();
-    while (source->read(&burst)) {
-        uint64_t start = rte_rdtsc();
-
-        engine->count(meter, &burst);
-        if (burst.count > 0)
-            timing_add_burst(rte_rdtsc() - start);
-        else if (++idle % IDLE_POLLS_BEFORE_FLUSH == 0 && meter->exporters->inbox == NULL)
-            csv_flush(&meter->exporters->csv);
-        measures.packets += burst.count;
-        measures.peak_flows = RTE_MAX(measures.peak_flows, meter->table.count);
-        if (meter->table.count > flows_at_sample + flows_at_sample / 16) {
-            flows_at_sample = meter->table.count;
-            timing_pause();
-            sample_memory(&measures, used_at_start);
-            if (any_flow == NULL)
-                any_flow = table_any_flow(&meter->table);
-            timing_resume();
-        }
-    }
+    source->feed();
     timing_pause();
-    measures.seconds = timing_seconds();
-    sample_memory(&measures, used_at_start);
-    if (any_flow != NULL)
-        summary_locate(&measures, any_flow);
+    measures->seconds = timing_seconds();
+    sample_memory();
+    if (main_lcore.any_flow != NULL)
+        summary_locate(measures, main_lcore.any_flow);
 
     /* Ending the flows that are left counts for faults, but not for the rate. */
     timing_resume();
@@ -189,6 +214,6 @@ struct measures run(const struct engine *engine, struct meter *meter, const stru
     rte_eal_mp_wait_lcore();
     csv_flush(&meter->exporters->csv);
     timing_pause();
-    measures.page_faults = timing_faults();
-    return measures;
+    measures->page_faults = timing_faults();
+    return *measures;
 }

@@ -1,129 +1,24 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""flows_test.py HUGESLAB_FLOWS: the flow meter, as its users run it.
+"""flows_test.py HUGESLAB_FLOWS: the flow meter, as its users run it."""
 
-CAPTURES may name a folder of real captures, with a program `expected-flows` that prints their CSV.
-"""
-
+import fcntl
 import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import termios
 from contextlib import suppress
 from pathlib import Path
 
 import captures
 import tap
-from captures import ETHERNET, Flow, framed, pcap, pcapng, summed, totals, traffic
-from programs import PATIENCE, TWO_LCORES, Case
+from captures import pcap, pcapng, summed, totals
+from flows_case import FLOWS, FRAMES, NAMES, PAIRS, SMALL, WEB, FlowsCase, each
+from programs import PATIENCE, TWO_LCORES
 
-FLOWS = Path(sys.argv[1]).resolve()
 ALLOCATORS = ["hugeslab", "mempool", "rte_malloc", "libc"]
-PAIRS = list(traffic())
-FRAMES = [frame for _, frame in PAIRS]
-WEB = Flow("tcp", "10.0.0.1", 40000, "10.0.0.2", 80)
-NAMES = Flow("udp", "2001:db8::1", 5353, "2001:db8::2", 53)
 NOBODY = 65534
-SMALL = "--heap=16M"
-
-
-def each(function, items):
-    """Side by side, since EAL sleeps for much of a short run."""
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(function, items))
-
-
-class FlowsCase(Case):
-    def meter(self, *options, status=0):
-        """The CSV and the summary."""
-        process = self.start(FLOWS, *options, "--csv=-", "--json")
-        csv, messages = self.finish(process, status)
-        summary = json.loads(messages[messages.index("{\n") : messages.rindex("}") + 1])
-        parts = ["flow_packets", "other", "malformed", "dropped"]
-        self.assertLessEqual(summary["packets"], sum(summary[part] for part in parts))
-        return csv, summary | {"messages": messages}
-
-    def read(self, capture, *options, status=0):
-        path = self.file(f"{id(capture)}-{hash(options)}.pcap", capture)
-        return self.meter("--pcap", path, SMALL, *options, status=status)
-
-
-class Captures(FlowsCase):
-    def test_real_captures_equal_tshark_on_one_lcore_and_two(self):
-        if "CAPTURES" not in os.environ:
-            self.skipTest("CAPTURES names no folder of real captures")
-        folder = Path(os.environ["CAPTURES"]).resolve()
-        self.need_programs("tshark")
-
-        def compare(path):
-            reference = summed(self.finish(self.start(folder / "expected-flows", path))[0])
-            self.assertTrue(reference, path)
-            for lcores in 1, 2:
-                csv, _ = self.meter("--pcap", path, SMALL, f"--lcores={lcores}")
-                self.assertEqual(summed(csv), reference, (path, lcores))
-
-        paths = [path for path in folder.glob("*.pcap*") if path.stem != "netlink"]
-        self.assertTrue(each(compare, paths))
-
-    def test_each_link_type(self):
-        def check(link):
-            pairs = list(traffic(link))
-            csv, _ = self.read(pcap([frame for _, frame in pairs], link))
-            self.assertEqual(summed(csv), totals(pairs), link)
-
-        each(check, [ETHERNET, captures.COOKED, captures.COOKED_V2, captures.RAW])
-
-    def test_each_file_format(self):
-        files = [pcapng(FRAMES), pcap(FRAMES, order=">"), pcap(FRAMES, ticks=10**9)]
-        for csv, _ in each(self.read, files):
-            self.assertEqual(summed(csv), totals(PAIRS))
-
-    def test_bytes_are_those_captured(self):
-        csv, _ = self.read(pcap(FRAMES, snap=128))
-        self.assertEqual(summed(csv), totals((flow, frame[:128]) for flow, frame in PAIRS))
-
-    def test_a_capture_without_frames(self):
-        csv, summary = self.read(pcap([]))
-        self.assertEqual((summed(csv), summary["packets"]), ({}, 0))
-
-    def test_other_and_malformed_frames_are_counted(self):
-        web, names = WEB.frame(), NAMES.frame()
-        other = [
-            framed(ETHERNET, captures.ARP, bytes(28)),
-            WEB.frame(protocol=1),
-            WEB.frame(protocol=4),
-            WEB.frame(fragment=0x2000),
-            WEB.frame(fragment=5),
-            NAMES.frame(extensions=[44]),
-        ]
-        malformed = [
-            b"",
-            web[:13],
-            web[:33],
-            web[:14] + b"\x44" + web[15:],
-            web[:14] + b"\x55" + web[15:],
-            names[:53],
-            NAMES.frame(extensions=[0])[:58],
-            framed(ETHERNET, 0x8100, b"\0"),
-        ]
-        csv, summary = self.read(pcap([web, *other, *malformed, names]))
-        self.assertEqual(summed(csv), totals([(WEB, web), (NAMES, names)]))
-        self.assertEqual((summary["other"], summary["malformed"]), (len(other), len(malformed)))
-
-    def test_an_idle_flow_ends_and_the_next_packet_starts_another(self):
-        capture = pcap([WEB.frame()] * 4, seconds=[0, 30, 60.01, 61])
-        for timeout, packets in ("30", [2, 2]), ("2m", [4]), ("500ms", [1, 1, 1, 1]):
-            csv, _ = self.read(capture, "--timeout", timeout)
-            self.assertEqual([int(row.split(",")[5]) for row in csv.split()[1:]], packets)
-
-    def test_flows_that_never_return_expire(self):
-        pairs = [(flow, flow.frame(0)) for flow in map(captures.numbered_flow, range(60000))]
-        capture = pcap([frame for _, frame in pairs], seconds=range(len(pairs)))
-        csv, summary = self.read(capture, "--heap=8M")
-        self.assertEqual(summed(csv), totals(pairs))
-        self.assertLess(summary["peak_flows"], len(pairs) / 3)
 
 
 class Running(FlowsCase):
@@ -246,8 +141,9 @@ class Running(FlowsCase):
         with open(writer, "wb") as pipe:
             pipe.write(pcap(FRAMES))
             pipe.flush()
+            self.wait_until(lambda: not any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))), process)
             call = Path(f"/proc/{process.pid}/wchan")
-            self.wait_until(lambda: "pipe" in call.read_text(), process)
+            self.wait_until(lambda: "poll" in call.read_text(), process)
             process.send_signal(signal.SIGINT)
             self.assertEqual(summed(self.finish(process)[0]), totals(PAIRS))
 
@@ -265,7 +161,7 @@ class Ports(FlowsCase):
 
     def test_a_port_that_fails_is_not_replaced_by_generated_traffic(self):
         process = self.start(FLOWS, *self.EAL, "--vdev=net_pcap0,rx_pcap=none", "--", SMALL)
-        self.assertIn("none", self.finish(process, 1)[1])
+        self.assertIn("none of the devices in the EAL options", self.finish(process, 1)[1])
 
     def test_telemetry_shows_the_heap_live_with_the_mbufs_in_it(self):
         self.need_programs("dpdk-telemetry.py")

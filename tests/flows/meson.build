@@ -2,5 +2,7 @@ if not is_variable('hugeslab_flows')
     subdir_done()
 endif
 
-test('flows', python, kwargs: python_test, suite: 'flows',
-     args: [files('flows_test.py'), hugeslab_flows])
+foreach name : ['flows', 'frames', 'time']
+    test(name, python, kwargs: python_test, suite: 'flows',
+         args: [files(name + '_test.py'), hugeslab_flows])
+endforeach

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     /* The frame ends where the input does, so AddressSanitizer sees any read past it. */
     uint32_t readable = (uint32_t)(size - PREFIX);
-    struct frame frame = {data + PREFIX, readable, readable, readable + data[1] * data[1], 0};
+    struct frame frame = {data + PREFIX, readable, readable + data[1] * data[1], 0};
     enum link link = data[0] % (LINK_RAW + 1);
     struct packet packet, again;
 

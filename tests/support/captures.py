@@ -7,8 +7,8 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
-ETHERNET, RAW, COOKED, COOKED_V2, NETLINK = 1, 101, 113, 276, 253
-IPV4, IPV6, ARP = 0x0800, 0x86DD, 0x0806
+NULL, ETHERNET, RAW, LOOP, COOKED, COOKED_V2, NETLINK = 0, 1, 101, 108, 113, 276, 253
+IPV4, IPV6, ARP, MPLS, PPPOE = 0x0800, 0x86DD, 0x0806, 0x8847, 0x8864
 PROTOCOLS = {"tcp": 6, "udp": 17}
 
 
@@ -57,8 +57,22 @@ def framed(link, ethertype, packet, tags=()):
         ETHERNET: struct.pack("!6s6sH", b"\2\0\0\0\0\1", b"\2\0\0\0\0\2", ethertype),
         COOKED: struct.pack("!HHH8xH", 0, 1, 6, ethertype),
         COOKED_V2: struct.pack("!H2xIHBB8x", ethertype, 1, 1, 0, 6),
+        NULL: struct.pack("<I", 2 if ethertype == IPV4 else 30),
+        LOOP: struct.pack("!I", 2 if ethertype == IPV4 else 24),
         RAW: b"",
     }[link] + packet
+
+
+def labelled(packet, labels):
+    """Behind an MPLS label stack."""
+    entries = [label << 12 | 64 for label in labels]
+    entries[-1] |= 1 << 8
+    return struct.pack(f"!{len(entries)}I", *entries) + packet
+
+
+def in_pppoe(protocol, packet):
+    """`protocol` is PPP's field, of one byte or two."""
+    return struct.pack("!BBHH", 0x11, 0, 1, len(protocol + packet)) + protocol + packet
 
 
 def numbered_flow(number):
@@ -111,7 +125,9 @@ def pcap(frames, link=ETHERNET, *, seconds=None, order="<", ticks=10**6, snap=26
     return b"".join(parts)
 
 
-def pcapng(frames, link=ETHERNET):
+def pcapng(frames, interfaces=((ETHERNET, 262144),)):
+    """An interface is a link type and a snapshot length. The frames come from each in turn."""
+
     def block(kind, body):
         body += bytes(-len(body) % 4)
         size = struct.pack("<I", len(body) + 12)
@@ -119,8 +135,11 @@ def pcapng(frames, link=ETHERNET):
 
     return (
         block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
-        + block(1, struct.pack("<HHI", link, 0, 262144))
-        + b"".join(block(6, struct.pack("<5I", 0, 0, 0, len(f), len(f)) + f) for f in frames)
+        + b"".join(block(1, struct.pack("<HxxI", *interface)) for interface in interfaces)
+        + b"".join(
+            block(6, struct.pack("<5I", index % len(interfaces), 0, 0, len(f), len(f)) + f)
+            for index, f in enumerate(frames)
+        )
     )
 
 

@@ -15,7 +15,7 @@ import captures
 import tap
 from captures import pcap, pcapng, summed, totals
 from flows_case import FLOWS, FRAMES, NAMES, PAIRS, SMALL, WEB, FlowsCase, each
-from programs import PATIENCE, TWO_LCORES
+from programs import CPUS, PATIENCE, TWO_LCORES
 
 ALLOCATORS = ["hugeslab", "mempool", "rte_malloc", "libc"]
 NOBODY = 65534
@@ -158,6 +158,17 @@ class Ports(FlowsCase):
         csv, summary = self.meter(*self.EAL, *ports, "--", "--heap=64M", f"--packets={len(FRAMES)}")
         self.assertEqual((summary["source"], summary["lcores"]), ("ports", 2))
         self.assertEqual(summed(csv), totals(PAIRS))
+
+    def test_rows_are_written_while_a_port_is_quiet(self):
+        self.file("a.pcap", pcap([WEB.frame()]))
+        out = self.file("out.csv", b"")
+        eal = [option for option in self.EAL if option != TWO_LCORES]
+        port = f"--lcores=0@{CPUS[0]}", "--vdev=net_pcap0,rx_pcap=a.pcap"
+        process = self.start(FLOWS, *eal, *port, "--", "--heap=64M", "--timeout=50ms", "--csv", out)
+        self.wait_until(lambda: out.read_text().count("\n") == 2, process)
+        process.terminate()
+        self.finish(process)
+        self.assertEqual(summed(out.read_text()), totals([(WEB, WEB.frame())]))
 
     def test_a_port_that_fails_is_not_replaced_by_generated_traffic(self):
         process = self.start(FLOWS, *self.EAL, "--vdev=net_pcap0,rx_pcap=none", "--", SMALL)

@@ -71,6 +71,15 @@ static void full_cache(void)
     act_give(0, 2);
 }
 
+static void full_cache_alone(void)
+{
+    stage_open(4 * MIB);
+    stage_pool(2, 2);
+    act_attach(0, 0);
+    stage_deal(0, OBJECT, 2);
+    act_give(0, 2);
+}
+
 static void destroy(UNUSED unsigned thread, UNUSED size_t unused)
 {
     hsl_pool_destroy(hands[0].pool);
@@ -136,6 +145,18 @@ const struct scenario pool_scenarios[] = {
     {"pool: destroyed while it is listed and flushed",
      shelf_of_two,
      {{{act_flush, 0}}, {{destroy, 0}}, {{list, 0}}},
+     pool_is_gone,
+     3,
+     5},
+    {"pool: destroyed while it is listed",
+     shelf_of_two,
+     {{{destroy, 0}}, {{list, 0}}},
+     pool_is_gone,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: destroyed while it is flushed",
+     full_cache_alone,
+     {{{act_flush, 0}}, {{destroy, 0}}},
      pool_is_gone,
      EXHAUSTIVE,
      EXHAUSTIVE},

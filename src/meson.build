@@ -5,6 +5,7 @@ depot_sources = files('pool/depot.c', 'pool/pile.c')
 engine_sources = depot_sources + files(
     'base/error.c',
     'base/parse.c',
+    'base/registry.c',
     'base/tools.c',
     'arena/hint.c',
     'arena/region.c',
@@ -23,6 +24,7 @@ engine_sources = depot_sources + files(
     'pool/inspect.c',
     'pool/memory.c',
     'pool/registry.c',
+    'pool/room.c',
     'pool/seat.c',
     'pool/watch.c',
     'heap/allocate.c',
@@ -53,6 +55,7 @@ setup_sources = mapping_sources + files(
     'heap/roster.c',
     'os/supplied.c',
     'os/topology.c',
+    'pool/destroy.c',
 )
 
 version_script = meson.current_source_dir() / 'hugeslab.map'

@@ -67,6 +67,7 @@ struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid)
         evict_from_rings(heap->shared, lcore);
         hsl_lcore_detach(&lcore->hot);
     }
+    hsl_pools_recover(heap, pid);
     return recovery;
 }
 

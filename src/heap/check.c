@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/tools.h"
 #include "heap/survey.h"
-#include "pool/registry.h"
+#include "pool/pool.h"
 
 struct check {
     const struct hsl_heap *heap;
@@ -207,13 +207,5 @@ int hsl_heap_check(const struct hsl_heap *heap, struct hsl_error *error)
     hsl_survey_cached(heap->shared, flip_once, &check);
     for_each_node(&check, check_objects);
     hsl_survey_flip_cached(heap->shared);
-    for (size_t id = 0; id < HSL_MAX_POOLS && check.status == 0; id++) {
-        struct pool *pool = hsl_pool_pin(heap->shared, id);
-
-        if (pool != NULL) {
-            check.status = hsl_pool_check(pool, error);
-            hsl_pool_unpin(pool);
-        }
-    }
-    return check.status;
+    return check.status != 0 ? check.status : hsl_pools_check(heap, error);
 }

@@ -4,6 +4,7 @@
 #define HSL_LCORE_HEAP_H
 
 #include "arena/region.h"
+#include "base/registry.h"
 #include "lcore/ring.h"
 
 /* One process's view of a heap. The data path only reads it. */
@@ -58,8 +59,8 @@ struct shared_heap {
     _Atomic(struct node *) nodes[HSL_MAX_NODES];
     struct region_table regions;
     _Atomic(struct lcore *) lcores[HSL_MAX_LCORES]; /* filled from the start, never emptied */
-    _Atomic uint64_t pools[HSL_MAX_POOLS];          /* see pool/registry.c */
-    uint8_t cpu_node[HSL_MAX_CPUS];                 /* node + 2; 1: no such CPU; 0: first_node */
+    struct registry pools;
+    uint8_t cpu_node[HSL_MAX_CPUS]; /* node + 2; 1: no such CPU; 0: first_node */
 };
 
 static inline struct node *node_of(const struct region *region)

@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Cutting a pool from a heap. */
-#include "base/error.h"
+#include "base/config.h"
 #include "lcore/supply.h"
 #include "pool/memory.h"
 #include "pool/registry.h"
+#include "pool/room.h"
 #include "pool/watch.h"
+
+/* Tries at claiming what looked free. Only a race with another claim makes one fail. */
+#define ATTEMPTS 4
+/* Entries read while another thread lets go of a destroyed pool: some hundred microseconds. */
+#define PATIENCE 200000
 
 /* NOLINTNEXTLINE(misc-redundant-expression): the two are equal today */
 _Static_assert(HSL_POOL_MAX_COUNT <= DEPOT_MAX_OBJECTS, "a depot cannot hold the largest pool");
@@ -46,22 +52,35 @@ static int validate(const struct hsl_pool_config *config, struct hsl_error *erro
     return 0;
 }
 
-/* One range if there is room for it; otherwise ranges of half the length, and so on. */
-static bool claim_objects(struct pool *pool, const struct hsl_pool_config *config)
+static struct pool_shape shape_of(const struct hsl_pool_config *config)
 {
-    size_t align = config->dense && config->within_page ? pool->stride : config->align;
-    size_t most = config->within_page && !config->dense ? SUPERSLAB_BYTES / pool->stride : SIZE_MAX;
+    size_t stride = stride_of(config);
+    bool by_stride = config->dense && config->within_page && is_power_of_two(stride);
 
-    align = is_power_of_two(align) ? align : config->align;
+    return (struct pool_shape){
+        .count = config->count,
+        .stride = stride,
+        .align = divide_up(by_stride ? stride : config->align, SLAB_BYTES),
+        .one_range = config->dense,
+        .within_page = config->within_page && !config->dense,
+    };
+}
+
+/* One range if there is room for it; otherwise the longest free runs, one after another. */
+static bool claim_objects(struct pool *pool, const struct pool_shape *shape)
+{
+    size_t most = shape->within_page ? SUPERSLAB_BYTES / pool->stride : SIZE_MAX;
+
     for (size_t done = 0; done < pool->count;) {
         size_t count = min_size(most, pool->count - done);
         size_t slabs = divide_up(count * pool->stride, SLAB_BYTES);
-        struct run run = hsl_pool_claim(pool, slabs, divide_up(align, SLAB_BYTES));
+        struct run run = hsl_pool_claim(pool, POOL_BODY, slabs, shape->align);
 
         if (run.region == NULL) {
-            if (config->dense || slabs == divide_up(pool->stride, SLAB_BYTES))
+            if (shape->one_range || slabs == divide_up(pool->stride, SLAB_BYTES))
                 return false;
-            most = max_size(slabs / 2 * SLAB_BYTES / pool->stride, 1);
+            slabs = min_size(slabs - 1, hsl_arena_longest_run(&pool->node->arena));
+            most = max_size(slabs * SLAB_BYTES / pool->stride, 1);
             continue;
         }
         run_descriptor(run)->range = (struct hsl_pool_range){run_address(run), count, done};
@@ -75,9 +94,9 @@ static bool claim_objects(struct pool *pool, const struct hsl_pool_config *confi
 
 static bool index_ranges(struct pool *pool)
 {
-    if (!table_format(&pool->ranges, pool->range_count, hsl_pool_carve, pool))
+    if (!table_format(&pool->ranges, pool->range_count, hsl_pool_carve_body, pool))
         return false;
-    for (char *next = PEEK(pool->runs); next != NULL;) {
+    for (char *next = PEEK(pool->runs[POOL_BODY]); next != NULL;) {
         const struct descriptor *run = run_descriptor(run_at(&pool->shared->regions, next));
 
         if (run->range.count != 0)
@@ -87,12 +106,11 @@ static bool index_ranges(struct pool *pool)
     return true;
 }
 
-static bool claim_all(struct pool *pool, const struct hsl_pool_config *config)
+static bool claim_all(struct pool *pool, const struct pool_shape *shape)
 {
-    return pool->count * pool->stride <= node_capacity(pool->node) && claim_objects(pool, config) &&
-           index_ranges(pool) &&
-           hsl_depot_format(&pool->depot, pool->count, hsl_pool_carve, pool) &&
-           (!pool->watched || table_format(&pool->states, pool->count, hsl_pool_carve, pool));
+    return claim_objects(pool, shape) && index_ranges(pool) &&
+           hsl_depot_format(&pool->depot, pool->count, hsl_pool_carve_body, pool) &&
+           (!pool->watched || table_format(&pool->states, pool->count, hsl_pool_carve_body, pool));
 }
 
 static void stock(struct pool *pool, const struct hsl_pool_config *config)
@@ -110,25 +128,91 @@ static void stock(struct pool *pool, const struct hsl_pool_config *config)
     }
 }
 
-/* Returns 0 or -errno, and words all errors but -ENOMEM. */
-static int build(struct pool *pool, const struct hsl_pool_config *config, struct hsl_error *error)
+/* The slabs of struct pool and its tables, as hsl_pool_carve_body() will place them. */
+static size_t bookkeeping_slabs(const struct shared_heap *shared, size_t count)
 {
-    if (config->name != NULL)
-        memcpy(pool->name, config->name, strlen(config->name));
-    pool->count = config->count;
-    pool->object_size = config->object_size;
-    pool->stride = stride_of(config);
-    pool->cache_size = config->cache_size;
+    size_t tables[] = {1, hsl_pile_words(count), shared->watched ? count : 0};
+    size_t slabs = 1, left = SLAB_BYTES - sizeof(struct pool);
 
-    int status = hsl_pool_enlist(pool, error);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        size_t segments = divide_up(tables[i], SEGMENT_WORDS);
+        size_t pieces[] = {segments, tables[i] % SEGMENT_WORDS};
 
-    if (status != 0)
-        return status;
-    if (!claim_all(pool, config))
+        slabs += tables[i] / SEGMENT_WORDS;
+        for (size_t j = 0; j < COUNT_OF(pieces); j++) {
+            size_t bytes = align_up(pieces[j] * sizeof(uint64_t), CACHE_LINE);
+
+            if (bytes <= left)
+                left -= bytes;
+            else
+                slabs += divide_up(bytes, SLAB_BYTES);
+        }
+    }
+    return slabs;
+}
+
+/* Returns 0 or -errno. */
+static int try_create(struct hsl_heap *heap, struct node *node,
+                      const struct hsl_pool_config *config, struct pool **created)
+{
+    struct registrar registrar = hsl_pool_registrar(heap->shared, heap->pid);
+    struct pool_shape shape = shape_of(config);
+
+    if (hsl_pool_find(heap, config->name) != NULL)
+        return -EEXIST;
+    if (!hsl_pool_has_room(&node->arena, &shape, bookkeeping_slabs(heap->shared, config->count)))
         return -ENOMEM;
-    stock(pool, config);
-    hsl_pool_publish(pool);
-    return 0;
+    unsigned id = hsl_registry_reserve(&registrar);
+
+    if (id == REGISTRY_IDS)
+        return -EMFILE;
+    struct pool *pool = *created = hsl_pool_begin(heap->shared, node);
+    int status = -EAGAIN;
+
+    if (pool != NULL) {
+        if (config->name != NULL)
+            memcpy(pool->item.name, config->name, strlen(config->name));
+        pool->id = id;
+        pool->count = config->count;
+        pool->object_size = config->object_size;
+        pool->stride = shape.stride;
+        pool->cache_size = config->cache_size;
+        hsl_registry_fill(&registrar, id, &pool->item);
+    }
+    if (pool != NULL && claim_all(pool, &shape)) {
+        stock(pool, config);
+        status = hsl_registry_publish(&registrar, id) ? 0 : -EEXIST;
+    }
+    if (status != 0)
+        hsl_registry_close(&registrar, id);
+    return status;
+}
+
+/* Whether a pool that was on its way out has gone meanwhile, with its id and its last slabs. */
+static bool outlast_closing(const struct registry *registry)
+{
+    for (unsigned look = 0; look < PATIENCE; look += registry_ids_used(registry)) {
+        if (!hsl_registry_is_closing(registry))
+            return true;
+    }
+    return false;
+}
+
+static void explain(int status, const struct node *node, const struct hsl_pool_config *config,
+                    struct hsl_error *error)
+{
+    if (status == -EEXIST)
+        hsl_error_set(error, EEXIST, "the heap already has a pool named \"%s\"", config->name);
+    else if (status == -EMFILE)
+        hsl_error_set(error, EMFILE, "a heap has at most %d pools", HSL_MAX_POOLS);
+    else
+        hsl_error_set(error, ENOMEM,
+                      "a %spool of %zu objects needs %zu bytes, and 25 more for each object; node "
+                      "%d has %zu in free slabs, and its longest run is %zu; grow the heap",
+                      config->dense ? "dense " : "", config->count,
+                      config->count * stride_of(config), node->id,
+                      arena_free_slabs(&node->arena) * SLAB_BYTES,
+                      hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
 }
 
 struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node_id,
@@ -137,8 +221,11 @@ struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node_id,
 {
     struct node *node = hsl_node_choose(heap->shared, NULL, node_id);
     struct hsl_pool_config config;
+    struct pool *pool = NULL;
+    int status = 0;
 
-    copy_sized(&config, sizeof(config), given, size);
+    if (config_read(&config, sizeof(config), given, size, error) != 0)
+        return NULL;
     config.align = config.align != 0 ? config.align : CACHE_LINE;
     if (validate(&config, error) != 0)
         return NULL;
@@ -147,19 +234,13 @@ struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node_id,
         return NULL;
     }
     hsl_supply_drain(heap->shared, node, NULL);
-
-    struct pool *pool = hsl_pool_begin(heap->shared, node);
-    int status = pool != NULL ? build(pool, &config, error) : -ENOMEM;
-
-    if (status == 0)
-        return &pool->hot;
-    hsl_pool_destroy((struct hsl_pool *)pool);
-    if (status == -ENOMEM)
-        hsl_error_set(error, ENOMEM,
-                      "a %spool of %zu objects needs %zu bytes, and 25 more for each object; node "
-                      "%d has %zu in free slabs, and its longest run is %zu; grow the heap",
-                      config.dense ? "dense " : "", config.count, config.count * stride_of(&config),
-                      node->id, arena_free_slabs(&node->arena) * SLAB_BYTES,
-                      hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+        status = try_create(heap, node, &config, &pool);
+        if (status == 0)
+            return &pool->hot;
+        if (status == -EEXIST || (status != -EAGAIN && !outlast_closing(&heap->shared->pools)))
+            break;
+    }
+    explain(status, node, &config, error);
     return NULL;
 }

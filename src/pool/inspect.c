@@ -76,7 +76,7 @@ static struct hsl_pool_stats sum_up(const struct pool *pool)
         .failed_gets = (uint64_t)PEEK(pool->failed_gets),
     };
 
-    memcpy(sum.name, pool->name, sizeof(sum.name));
+    memcpy(sum.name, pool->item.name, sizeof(sum.name));
     for (size_t id = 0; lcore_by_id(pool->shared, id) != NULL; id++) {
         struct seat *seat = seat_of(pool, id);
 
@@ -104,16 +104,17 @@ int hsl_stats_pool_sized(const struct hsl_heap *heap, unsigned id, struct hsl_po
 {
     if (id >= HSL_MAX_POOLS)
         return -ERANGE;
-    struct pool *pool = hsl_pool_pin(heap->shared, id);
+    struct registrar registrar = hsl_pool_registrar(heap->shared, heap->pid);
+    struct pin pin = hsl_registry_pin(&registrar, id, PIN_TO_READ);
 
-    if (pool == NULL)
+    if (pin.item == NULL)
         return -ENOENT;
-    hsl_pool_read_stats_sized(&pool->hot, stats, size);
-    hsl_pool_unpin(pool);
+    hsl_pool_read_stats_sized(&pool_of_item(pin.item)->hot, stats, size);
+    hsl_registry_unpin(&registrar, pin);
     return 0;
 }
 
-int hsl_pool_check(const struct pool *pool, struct hsl_error *error)
+static int check(const struct pool *pool, struct hsl_error *error)
 {
     struct hsl_pool_stats sum = sum_up(pool);
     size_t stored = hsl_depot_stored(&pool->depot);
@@ -121,12 +122,29 @@ int hsl_pool_check(const struct pool *pool, struct hsl_error *error)
     if (stored != sum.available || stored + sum.cached > pool->count)
         return hsl_error_set(
             error, EUCLEAN, "pool %u \"%s\" has %zu objects, stores %zu, counts %zu and caches %zu",
-            pool->id, pool->name, pool->count, stored, (size_t)sum.available, (size_t)sum.cached);
+            pool->id, pool->item.name, pool->count, stored, (size_t)sum.available,
+            (size_t)sum.cached);
     for (size_t index = 0; pool->watched && index < pool->count; index++) {
         if (hsl_pool_watch_is_damaged(pool, index))
             return hsl_error_set(error, EUCLEAN,
                                  "%p of pool %u \"%s\" was written while free, or past its end",
-                                 hsl_pool_at(&pool->hot, index), pool->id, pool->name);
+                                 hsl_pool_at(&pool->hot, index), pool->id, pool->item.name);
     }
     return 0;
+}
+
+int hsl_pools_check(const struct hsl_heap *heap, struct hsl_error *error)
+{
+    struct registrar registrar = hsl_pool_registrar(heap->shared, heap->pid);
+    int status = 0;
+
+    for (unsigned id = 0; id < registry_ids_used(registrar.registry) && status == 0; id++) {
+        struct pin pin = hsl_registry_pin(&registrar, id, PIN_TO_WORK);
+
+        if (pin.item != NULL) {
+            status = check(pool_of_item(pin.item), error);
+            hsl_registry_unpin(&registrar, pin);
+        }
+    }
+    return status;
 }

@@ -5,14 +5,15 @@
 
 _Static_assert(sizeof(struct pool) < SLAB_BYTES, "a pool outgrew its slab");
 
-static void own(struct pool *pool, struct run run)
+static void own(struct pool *pool, enum pool_part part, struct run run)
 {
     struct descriptor *descriptor = run_descriptor(run);
 
     count_add(&pool->slabs, descriptor->slabs);
     descriptor->range = (struct hsl_pool_range){0};
     descriptor->next_run = NULL;
-    while (!atomic_compare_exchange_weak(&pool->runs, &descriptor->next_run, run_address(run)))
+    while (
+        !atomic_compare_exchange_weak(&pool->runs[part], &descriptor->next_run, run_address(run)))
         continue;
 }
 
@@ -28,16 +29,16 @@ struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node)
     pool->node = node;
     pool->watched = shared->watched;
     POKE(pool->carved, (uintptr_t)(pool + 1));
-    own(pool, run);
+    own(pool, POOL_HEAD, run);
     return pool;
 }
 
-struct run hsl_pool_claim(struct pool *pool, size_t slabs, size_t align)
+struct run hsl_pool_claim(struct pool *pool, enum pool_part part, size_t slabs, size_t align)
 {
     struct run run = hsl_supply_claim(pool->node, NULL, SLAB_POOL, slabs, align);
 
     if (run.region != NULL)
-        own(pool, run);
+        own(pool, part, run);
     return run;
 }
 
@@ -47,33 +48,55 @@ static size_t room_at(uintptr_t address)
     return -address % SLAB_BYTES;
 }
 
-void *hsl_pool_carve(void *context, size_t bytes)
+/* From what is left of the head's last slab, or NULL. */
+static void *carve(struct pool *pool, size_t bytes)
 {
-    struct pool *pool = context;
     uintptr_t start = atomic_load(&pool->carved);
 
-    bytes = align_up(bytes, CACHE_LINE);
     while (bytes <= room_at(start)) {
         if (atomic_compare_exchange_weak(&pool->carved, &start, start + bytes))
             return (void *)start;
     }
-    struct run run = hsl_pool_claim(pool, divide_up(bytes, SLAB_BYTES), 1);
+    return NULL;
+}
+
+static void *carve_or_claim(struct pool *pool, enum pool_part part, size_t bytes)
+{
+    void *piece = carve(pool, bytes = align_up(bytes, CACHE_LINE));
+
+    if (piece != NULL)
+        return piece;
+    struct run run = hsl_pool_claim(pool, part, divide_up(bytes, SLAB_BYTES), 1);
 
     if (run.region == NULL)
         return NULL;
-    if (room_at((uintptr_t)run_address(run) + bytes) > room_at(start))
-        atomic_store(&pool->carved, (uintptr_t)run_address(run) + bytes);
+    uintptr_t end = (uintptr_t)run_address(run) + bytes;
+
+    if (part == POOL_HEAD && room_at(end) > room_at(atomic_load(&pool->carved)))
+        atomic_store(&pool->carved, end);
     return run_address(run);
 }
 
-void hsl_pool_end(struct pool *pool)
+void *hsl_pool_carve_head(struct pool *pool, size_t bytes)
+{
+    return carve_or_claim(pool, POOL_HEAD, bytes);
+}
+
+void *hsl_pool_carve_body(void *context, size_t bytes)
+{
+    return carve_or_claim(context, POOL_BODY, bytes);
+}
+
+void hsl_pool_release(struct pool *pool, enum pool_part part)
 {
     const struct region_table *regions = &pool->shared->regions;
 
-    for (char *next = atomic_load(&pool->runs); next != NULL;) {
+    for (char *next = atomic_load(&pool->runs[part]); next != NULL;) {
         struct run run = run_at(regions, next);
 
         next = run_descriptor(run)->next_run;
+        /* Off the list first, so that whoever goes on after a kill releases no run twice. */
+        atomic_store(&pool->runs[part], next);
         hsl_supply_release(NULL, run);
     }
 }

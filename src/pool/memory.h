@@ -9,12 +9,15 @@
 struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node);
 
 /* `align` is in slabs. */
-struct run hsl_pool_claim(struct pool *pool, size_t slabs, size_t align);
+struct run hsl_pool_claim(struct pool *pool, enum pool_part part, size_t slabs, size_t align);
 
-/* A carver whose context is the pool. */
-void *hsl_pool_carve(void *context, size_t bytes);
+/* Bookkeeping that stays as long as struct pool, or NULL. */
+void *hsl_pool_carve_head(struct pool *pool, size_t bytes);
 
-/* Returns every slab, and so the pool itself, to the heap. */
-void hsl_pool_end(struct pool *pool);
+/* A carver for tables, whose context is the pool. */
+void *hsl_pool_carve_body(void *context, size_t bytes);
+
+/* Returns those slabs to the heap. The head holds the pool itself, and goes last. */
+void hsl_pool_release(struct pool *pool, enum pool_part part);
 
 #endif

@@ -159,11 +159,20 @@ static void format_spares(struct pile *pile, uint32_t from, uint32_t end, uint32
     POKE(pile->spare[is_wide(pile, from)], from);
 }
 
+/* Cell 0 is the floor: nothing lies in it or beneath it. */
+static size_t narrow_words(size_t capacity)
+{
+    return align_up((capacity + 1) * NARROW_WORDS, WIDE_WORDS);
+}
+
+size_t hsl_pile_words(size_t capacity)
+{
+    return narrow_words(capacity) + (capacity / WIDE_OBJECTS + WIDE_SLACK) * WIDE_WORDS;
+}
+
 bool hsl_pile_format(struct pile *pile, size_t capacity, carver *carve, void *context)
 {
-    /* Cell 0 is the floor: nothing lies in it or beneath it. */
-    size_t wide_from = align_up((capacity + 1) * NARROW_WORDS, WIDE_WORDS);
-    size_t end = wide_from + (capacity / WIDE_OBJECTS + WIDE_SLACK) * WIDE_WORDS;
+    size_t wide_from = narrow_words(capacity), end = hsl_pile_words(capacity);
 
     if (!table_format(&pile->words, end, carve, context))
         return false;

@@ -24,6 +24,9 @@ struct pile {
     _Atomic uint64_t spare[2];                /* narrow, wide */
 };
 
+/* The length of its table. */
+size_t hsl_pile_words(size_t capacity);
+
 /* capacity <= 2^30 */
 bool hsl_pile_format(struct pile *pile, size_t capacity, carver *carve, void *context);
 

@@ -9,20 +9,27 @@
 #include "lcore/lcore.h"
 #include "pool/depot.h"
 
+/* A pool's slabs are released in two steps, so that a reader of statistics holds up very few. */
+enum pool_part {
+    POOL_BODY, /* the objects and their tables */
+    POOL_HEAD, /* struct pool and the lcores' caches */
+    POOL_PARTS,
+};
+
 struct pool {
     struct hsl_pool hot;
     struct shared_heap *shared;
     struct node *node;
-    unsigned id; /* HSL_MAX_POOLS if there was none to give it */
+    unsigned id;
     bool watched;
-    char name[HSL_POOL_NAME_SIZE];
+    struct registry_item item;
     size_t count, object_size, stride, cache_size;
     size_t range_count;
     struct table ranges; /* struct hsl_pool_range *, each in the descriptor of its run */
     struct table states; /* in a watched heap; see watch.c */
 
     alignas(CACHE_LINE) _Atomic uintptr_t carved; /* where the next piece of bookkeeping goes */
-    _Atomic(char *) runs;                         /* all that it has claimed, by next_run */
+    _Atomic(char *) runs[POOL_PARTS];             /* all that it has claimed, by next_run */
     _Atomic int64_t slabs;
     _Atomic int64_t failed_gets; /* of callers without a seat */
     struct depot depot;
@@ -59,7 +66,10 @@ static inline size_t seat_cached(struct seat *seat)
 /* Moves what the lcore caches, of every pool, to where all can get it. */
 void hsl_pools_flush(struct lcore *lcore);
 
-/* Returns 0 or -EUCLEAN. The pool is idle. */
-int hsl_pool_check(const struct pool *pool, struct hsl_error *error);
+/* Undoes or finishes the creation and destruction of pools that a dead process had begun. */
+void hsl_pools_recover(const struct hsl_heap *heap, int dead_pid);
+
+/* Returns 0 or -EUCLEAN. The pools are idle. */
+int hsl_pools_check(const struct hsl_heap *heap, struct hsl_error *error);
 
 #endif

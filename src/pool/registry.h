@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A heap's pools by id, for threads that use a pool without having been given it. */
+/* A heap's pools by id and name, for threads that use a pool without having been given it. */
 #ifndef HSL_POOL_REGISTRY_H
 #define HSL_POOL_REGISTRY_H
 
 #include "pool/pool.h"
 
-/* Gives the pool an id and reserves its name. Returns 0, -EMFILE or -EEXIST. */
-int hsl_pool_enlist(struct pool *pool, struct hsl_error *error);
+/* A pin to read covers struct pool and the lcores' caches; one to work, all of the pool. */
+struct registrar hsl_pool_registrar(struct shared_heap *shared, int pid);
 
-/* Makes an enlisted pool, now complete, visible. */
-void hsl_pool_publish(struct pool *pool);
+/* NULL for NULL. */
+static inline struct pool *pool_of_item(struct registry_item *item)
+{
+    return item != NULL ? (struct pool *)((char *)item - offsetof(struct pool, item)) : NULL;
+}
 
-/* The pool with that id, or NULL. Its memory stays until hsl_pool_unpin(), even if destroyed. */
-struct pool *hsl_pool_pin(struct shared_heap *shared, size_t id);
-void hsl_pool_unpin(struct pool *pool);
+/* hsl_pool_destroy(), by process `pid`. */
+void hsl_pool_close(struct hsl_pool *pool, int pid);
 
 #endif

@@ -10,7 +10,7 @@ __attribute__((cold)) static struct seat *make_seat(struct lcore *lcore, struct 
 {
     size_t slots = pool->watched ? 0 : min_size(pool->cache_size, pool->count);
     size_t bytes = align_up(sizeof(struct seat) + slots * sizeof(void *), CACHE_LINE);
-    struct seat *seat = hsl_pool_carve(pool, bytes + depot_shelf_bytes(&pool->depot));
+    struct seat *seat = hsl_pool_carve_head(pool, bytes + depot_shelf_bytes(&pool->depot));
 
     if (seat == NULL)
         return NULL;
@@ -149,23 +149,36 @@ void hsl_heap_pool_put(struct hsl_heap *heap, struct hsl_pool *pool, void *const
     put(heap, NULL, pool_of(pool), objects, count);
 }
 
+/* Most flushes find nothing to move, and so need not keep a destroyed pool's objects. */
+static void flush(const struct registrar *registrar, struct lcore *lcore, unsigned id)
+{
+    struct pin reading = hsl_registry_pin(registrar, id, PIN_TO_READ);
+
+    if (reading.item == NULL)
+        return;
+    struct pool *pool = pool_of_item(reading.item);
+    struct seat *seat = seat_of(pool, lcore->hot.id);
+
+    /* The handle may have been taken from a thread that was killed. */
+    if (seat != NULL)
+        shelf_pop(seat->shelf, seat->cache.end, 0);
+    if (seat != NULL && seat_cached(seat) != 0) {
+        struct pin working = hsl_registry_pin(registrar, id, PIN_TO_WORK);
+
+        if (working.item != NULL) {
+            empty_cache(pool, seat);
+            hsl_registry_unpin(registrar, working);
+        }
+    }
+    hsl_registry_unpin(registrar, reading);
+}
+
 void hsl_pools_flush(struct lcore *lcore)
 {
-    for (size_t word = 0; word < COUNT_OF(lcore->pools_used); word++) {
-        for (uint64_t bits = lcore->pools_used[word]; bits != 0; bits &= bits - 1) {
-            struct pool *pool =
-                hsl_pool_pin(lcore->heap->shared, word * 64 + (size_t)__builtin_ctzll(bits));
+    struct registrar registrar = hsl_pool_registrar(lcore->heap->shared, lcore->heap->pid);
 
-            if (pool == NULL)
-                continue;
-            struct seat *seat = seat_of(pool, lcore->hot.id);
-
-            if (seat != NULL) {
-                /* The handle may have been taken from a thread that was killed. */
-                shelf_pop(seat->shelf, seat->cache.end, 0);
-                empty_cache(pool, seat);
-            }
-            hsl_pool_unpin(pool);
-        }
+    for (unsigned word = 0; word < COUNT_OF(lcore->pools_used); word++) {
+        for (uint64_t bits = lcore->pools_used[word]; bits != 0; bits &= bits - 1)
+            flush(&registrar, lcore, word * 64 + (unsigned)__builtin_ctzll(bits));
     }
 }

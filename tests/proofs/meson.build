@@ -1,6 +1,6 @@
 plain_build = (get_option('b_sanitize') == 'none' and not get_option('checked')
                and not meson.is_cross_build())
-proof_sources = files('rig.c')
+proof_sources = files('rig.c', 'rig_pools.c')
 stress_sources = files('stress.c', 'traffic.c')
 model_sources = files('model.c', 'model_pools.c', 'shadow.c')
 

@@ -102,6 +102,32 @@ static void pool_is_gone(void)
     stage_check();
 }
 
+static struct hsl_pool **named; /* by thread */
+
+static void empty_heap(void)
+{
+    stage_open(4 * MIB);
+    named = world_map(MAX_FIBERS * sizeof(struct hsl_pool *));
+}
+
+static void create_named(unsigned thread, UNUSED size_t unused)
+{
+    struct hsl_pool_config config = {.name = "rx", .count = 1, .object_size = OBJECT};
+    struct hsl_error error;
+
+    named[thread] = hsl_pool_create(hands[thread].heap, 0, &config, &error);
+    verify(named[thread] != NULL || error.code == EEXIST, "%s", error.message);
+    verify(hsl_pool_find(hands[thread].heap, "rx") != NULL, "the name is taken, but not found");
+}
+
+static void one_has_the_name(void)
+{
+    verify((named[0] == NULL) != (named[1] == NULL), "both have the name, or neither");
+    hsl_pool_destroy(named[0]);
+    hsl_pool_destroy(named[1]);
+    stage_check();
+}
+
 const struct scenario pool_scenarios[] = {
     {"pool: a cell returns to the top of the pile under a taker",
      pile_of_singles,
@@ -160,5 +186,11 @@ const struct scenario pool_scenarios[] = {
      pool_is_gone,
      EXHAUSTIVE,
      EXHAUSTIVE},
+    {"pool: two creators of one name",
+     empty_heap,
+     {{{create_named, 0}}, {{create_named, 0}}},
+     one_has_the_name,
+     1,
+     2},
     {0},
 };

@@ -1,3 +1,5 @@
 # For those who work on the allocator; not installed.
-executable('hugeslab-scale', 'scale.c', dependencies: hugeslab_dep,
-           include_directories: [private_include, '..'])
+foreach name : ['scale', 'slowest']
+    executable('hugeslab-' + name, name + '.c', dependencies: hugeslab_dep,
+               include_directories: [private_include, '..'])
+endforeach

@@ -24,3 +24,16 @@ if (cc.get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64' and
     test('budget', python, args: [files('budget_test.py'), hot_paths],
          suite: 'bench', kwargs: python_test)
 endif
+
+# The engine and its caller report each access, to lines.c in place of ThreadSanitizer. The static
+# library supplies the rest, which makes the heap.
+sharing_args = ['-fsanitize=thread', '-fno-builtin', '-U_FORTIFY_SOURCE']
+if cc.has_multi_arguments(sharing_args)
+    sharing_traced = static_library('sharing_traced', 'sharing.c', engine_sources,
+                                    c_args: sharing_args + cc.get_supported_arguments('-Wno-tsan'),
+                                    include_directories: [private_include, '../../bench'],
+                                    override_options: ['optimization=1'], build_by_default: false)
+    executable('hugeslab-sharing', 'lines.c', '../proofs/hooks.c', link_whole: sharing_traced,
+               include_directories: '..', dependencies: internal_dep, build_by_default: false,
+               link_args: '-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcmp')
+endif

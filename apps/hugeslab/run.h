@@ -3,6 +3,8 @@
 #ifndef HUGESLAB_RUN_H
 #define HUGESLAB_RUN_H
 
+#include <signal.h>
+
 #include "malloc/report.h"
 #include "malloc/settings.h"
 
@@ -16,6 +18,38 @@ struct outcome {
 
 /* Runs the command to its end, passing signals on. Closes every descriptor but stderr. */
 struct outcome run_command(char **command);
+
+/* Says that there will be no report, as it could not do `action`, and becomes the command. */
+_Noreturn void run_without_report(char **command, const char *action);
+
+/*
+ * The witness is an idle process beside the command, which nobody has a reason to signal alone. A
+ * signal that it gets too was sent to the whole process group or cgroup.
+ */
+struct witness {
+    pid_t pid; /* -1 if it could not be started */
+    int socket;
+};
+
+/* The caller has blocked all signals. */
+struct witness run_witness_start(void);
+
+/* Whether it got that signal from the same sender. It then forgets it. */
+bool run_witness_saw(const struct witness *witness, const siginfo_t *signal);
+
+void run_witness_end(const struct witness *witness);
+
+/* Passes signals on until the command ends, and leaves it unreaped. All are blocked. */
+void run_relay_signals(pid_t command, const struct witness *witness);
+
+/* Takes a pending signal of that number without waiting. `info` may be NULL. */
+bool run_take_signal(int number, siginfo_t *info);
+
+/* Takes a blocked signal's own action. */
+void run_suffer(int number);
+
+/* Closes every descriptor of this process but the two, which may be -1. */
+void run_close_all_but(int one, int other);
 
 /* Ends this process as the command ended, or returns its exit status. */
 int run_pass_status(int status);

@@ -3,10 +3,12 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +101,24 @@ static void relay_signals(pid_t command, const sigset_t *all)
     }
 }
 
+/* Before Linux 5.9 there is no call for it, and only the limit says how high descriptors go. */
+static void close_between(int first, int last)
+{
+    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+    for (long file = first, end = sysconf(_SC_OPEN_MAX); file <= last && file < end; file++)
+        close((int)file);
+}
+
+void run_close_all_but(int one, int other)
+{
+    int low = one < other ? one : other, high = one < other ? other : one;
+
+    close_between(0, low - 1);
+    close_between(low + 1, high - 1);
+    close_between(high + 1, INT_MAX);
+}
+
 struct outcome run_command(char **command)
 {
     struct outcome outcome = {0};
@@ -125,9 +145,7 @@ struct outcome run_command(char **command)
     close(failure[1]);
     outcome.executed = read(failure[0], &byte, 1) == 0;
     /* Or the other end of a pipe would not see the command close it. */
-    closefrom(STDERR_FILENO + 1);
-    close(STDIN_FILENO);
-    close(STDOUT_FILENO);
+    run_close_all_but(STDERR_FILENO, -1);
 
     relay_signals(child, &all);
     outcome.wall_ns = monotonic_ns() - start;

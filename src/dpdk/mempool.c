@@ -9,6 +9,7 @@
 #include <hugeslab/stats.h>
 
 #include "dpdk/adapter.h"
+#include "mempool/driver.h"
 
 /* AF_XDP registers a pool from the start of its first page. */
 #define CHUNK_ALIGN (4 * KIB)
@@ -192,20 +193,41 @@ static int populate(struct hsl_dpdk *dpdk, struct rte_mempool *pool)
     return result;
 }
 
-/* Our driver where it is loaded, unless `required`; otherwise `stock`. */
-static struct rte_mempool *finish(struct hsl_dpdk *dpdk, struct rte_mempool *pool,
-                                  const char *stock, bool required)
+static bool puts_are_checked(const struct hsl_dpdk *dpdk, const char *driver)
 {
-    int result = 0;
+    return strcmp(driver, DRIVER_NAME) == 0 && HSL_FOR_LAYOUT(hsl_heap_is_checked)(dpdk->heap);
+}
 
-    if (required || rte_mempool_set_ops_byname(pool, "hugeslab", NULL) != 0)
-        result = rte_mempool_set_ops_byname(pool, stock, NULL);
+/* A put into a cache would never reach the driver that checks it. */
+static unsigned usable_cache(const struct hsl_dpdk *dpdk, const char *driver, unsigned cache_size)
+{
+    return puts_are_checked(dpdk, driver) ? 0 : cache_size;
+}
+
+/* Gives an empty pool its driver and its objects, or frees it. */
+static struct rte_mempool *finish(struct hsl_dpdk *dpdk, struct rte_mempool *pool,
+                                  const char *driver)
+{
+    struct driver_checks checks = {DRIVER_CHECKS_FORMAT, HSL_FOR_LAYOUT(hsl_heap_report),
+                                   dpdk->heap};
+    int result =
+        rte_mempool_set_ops_byname(pool, driver, puts_are_checked(dpdk, driver) ? &checks : NULL);
+
     if (result == 0)
         result = populate(dpdk, pool);
+    pool->pool_config = NULL;
     if (result == 0)
         return pool;
     rte_mempool_free(pool);
     return fail_with(-result);
+}
+
+/* --mbuf-pool-ops-name, or hardware with its own buffer manager, has the last word. */
+static const char *mbuf_driver(void)
+{
+    bool chosen = rte_mbuf_user_mempool_ops() != NULL || rte_mbuf_platform_mempool_ops() != NULL;
+
+    return !chosen && driver_is_registered() ? DRIVER_NAME : rte_mbuf_best_mempool_ops();
 }
 
 struct rte_mempool *hsl_dpdk_pktmbuf_pool_create(struct hsl_dpdk *dpdk, const char *name,
@@ -219,16 +241,15 @@ struct rte_mempool *hsl_dpdk_pktmbuf_pool_create(struct hsl_dpdk *dpdk, const ch
     if (private_size % RTE_MBUF_PRIV_ALIGN != 0)
         return fail_with(EINVAL);
 
+    const char *driver = mbuf_driver();
     struct rte_mempool *pool = rte_mempool_create_empty(
-        name, count, sizeof(struct rte_mbuf) + private_size + data_room_size, cache_size,
-        sizeof(sizes), socket, 0);
+        name, count, sizeof(struct rte_mbuf) + private_size + data_room_size,
+        usable_cache(dpdk, driver, cache_size), sizeof(sizes), socket, 0);
 
     if (pool == NULL)
         return NULL;
     rte_pktmbuf_pool_init(pool, &sizes);
-    /* --mbuf-pool-ops-name, or hardware with its own buffer manager, has the last word. */
-    pool = finish(dpdk, pool, rte_mbuf_best_mempool_ops(),
-                  rte_mbuf_user_mempool_ops() != NULL || rte_mbuf_platform_mempool_ops() != NULL);
+    pool = finish(dpdk, pool, driver);
     if (pool != NULL)
         rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
     return pool;
@@ -245,14 +266,16 @@ struct rte_mempool *hsl_dpdk_mempool_create(struct hsl_dpdk *dpdk, const char *n
                                             {"ring_sp_mc", "ring_sp_sc"}};
     const char *ring =
         rings[(flags & RTE_MEMPOOL_F_SP_PUT) != 0][(flags & RTE_MEMPOOL_F_SC_GET) != 0];
+    const char *driver = driver_is_registered() ? DRIVER_NAME : ring;
     struct rte_mempool *pool =
-        rte_mempool_create_empty(name, count, object_size, cache_size, private_size, socket, flags);
+        rte_mempool_create_empty(name, count, object_size, usable_cache(dpdk, driver, cache_size),
+                                 private_size, socket, flags);
 
     if (pool == NULL)
         return NULL;
     if (pool_init != NULL)
         pool_init(pool, pool_init_argument);
-    pool = finish(dpdk, pool, ring, false);
+    pool = finish(dpdk, pool, driver);
     if (pool != NULL && object_init != NULL)
         rte_mempool_obj_iter(pool, object_init, object_init_argument);
     return pool;

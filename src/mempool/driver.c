@@ -8,6 +8,7 @@
 #include <rte_lcore.h>
 #include <rte_malloc.h>
 
+#include "mempool/ledger.h"
 #include "pool/depot.h"
 
 /* See register.c: the plugin must load in a program that has no mempool library. */
@@ -23,6 +24,7 @@ struct piece {
 
 struct driver {
     struct shelf *shelves[RTE_MAX_LCORE]; /* by the primary's lcore ids, from their first call */
+    struct ledger *ledger;                /* only if puts are checked */
     struct piece *pieces;
     int socket;
     char *shelf_memory;
@@ -64,7 +66,10 @@ static void driver_free(struct rte_mempool *pool)
 
 static int driver_alloc(struct rte_mempool *pool)
 {
-    if (pool->size > DEPOT_MAX_OBJECTS)
+    const struct driver_checks *checks = pool->pool_config;
+
+    if (pool->size > DEPOT_MAX_OBJECTS ||
+        (checks != NULL && checks->format != DRIVER_CHECKS_FORMAT))
         return -EINVAL;
     struct driver *driver =
         rte_zmalloc_socket("hugeslab", sizeof(*driver), CACHE_LINE, pool->socket_id);
@@ -76,7 +81,13 @@ static int driver_alloc(struct rte_mempool *pool)
     driver->shelf_count = SPARE_SHELVES;
     for (unsigned id = 0; id < RTE_MAX_LCORE; id++)
         driver->shelf_count += rte_eal_lcore_role(id) != ROLE_OFF;
-    if (hsl_depot_format(&driver->depot, pool->size, carve, driver))
+    /* With no shelves every call takes the slow path, so the fast one need not ask. */
+    if (checks != NULL) {
+        driver->shelf_count = 0;
+        driver->ledger = hsl_ledger_create(pool->size, checks, carve, driver);
+    }
+    if ((checks == NULL || driver->ledger != NULL) &&
+        hsl_depot_format(&driver->depot, pool->size, carve, driver))
         driver->shelf_memory =
             carve(driver, (size_t)driver->shelf_count * depot_shelf_bytes(&driver->depot));
     if (driver->shelf_memory == NULL) {
@@ -112,9 +123,24 @@ static struct shelf *find_shelf(struct driver *driver)
     return driver->shelves[id];
 }
 
-__attribute__((noinline)) static int put(struct driver *driver, void *const *objects,
+/* Keeps the objects that pass, and leaves the others alone. */
+static int put_checked(const struct rte_mempool *pool, void *const *objects, unsigned count)
+{
+    struct driver *driver = pool->pool_data;
+
+    for (unsigned i = 0; i < count; i++)
+        if (hsl_ledger_put(driver->ledger, objects[i], pool->elt_size))
+            hsl_depot_put(&driver->depot, NULL, &objects[i], 1);
+    return 0;
+}
+
+__attribute__((noinline)) static int put(const struct rte_mempool *pool, void *const *objects,
                                          unsigned count)
 {
+    struct driver *driver = pool->pool_data;
+
+    if (driver->ledger != NULL)
+        return put_checked(pool, objects, count);
     return hsl_depot_put(&driver->depot, find_shelf(driver), objects, count) ? 0 : -ENOBUFS;
 }
 
@@ -122,18 +148,19 @@ __attribute__((noinline)) static int get(struct driver *driver, void **objects, 
 {
     if (!PEEK(driver->used))
         POKE(driver->used, true);
-    return hsl_depot_get(&driver->depot, find_shelf(driver), objects, count, count) == count
-               ? 0
-               : -ENOBUFS;
+    if (hsl_depot_get(&driver->depot, find_shelf(driver), objects, count, count) != count)
+        return -ENOBUFS;
+    for (unsigned i = 0; driver->ledger != NULL && i < count; i++)
+        hsl_ledger_get(driver->ledger, objects[i]);
+    return 0;
 }
 
 static int driver_enqueue(struct rte_mempool *pool, void *const *objects, unsigned count)
 {
     struct shelf *shelf = known_shelf(pool->pool_data);
 
-    return shelf != NULL && depot_put_shelved(shelf, objects, count)
-               ? 0
-               : put(pool->pool_data, objects, count);
+    return shelf != NULL && depot_put_shelved(shelf, objects, count) ? 0
+                                                                     : put(pool, objects, count);
 }
 
 static int driver_dequeue(struct rte_mempool *pool, void **objects, unsigned count)
@@ -200,6 +227,8 @@ static int driver_populate(struct rte_mempool *pool, unsigned most, void *addres
         if (start + stride > first + bytes)
             break;
         add(pool, context, (char *)address + offset, iova == RTE_BAD_IOVA ? iova : iova + offset);
+        if (driver->ledger != NULL)
+            hsl_ledger_add(driver->ledger, (char *)address + offset);
         end = start + stride;
     }
     /* Page by page from the last, so that the lowest object ends up on top. */

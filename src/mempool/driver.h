@@ -5,7 +5,19 @@
 
 #include <rte_mempool.h>
 
+#include <hugeslab/hugeslab.h>
+
 #define DRIVER_NAME "hugeslab"
+
+/* "hslPUTS" and a number that rises with any change to the struct below. */
+#define DRIVER_CHECKS_FORMAT 0x68736c5055545301
+
+/* As a pool's pool_config, makes the driver check each put. Read at the first populate only. */
+struct driver_checks {
+    uint64_t format;
+    void (*report)(const struct hsl_heap *heap, int kind, const void *pointer, size_t size);
+    const struct hsl_heap *heap;
+};
 
 extern const struct rte_mempool_ops hsl_mempool_ops;
 

@@ -9,7 +9,7 @@ endif
 
 # DPDK's compile flags alone: its shared libraries would start a second EAL in a static program.
 mempool_driver_archive = static_library(
-    'rte_mempool_hugeslab', 'driver.c', 'register.c', depot_sources,
+    'rte_mempool_hugeslab', 'driver.c', 'ledger.c', 'register.c', depot_sources,
     c_args: ['-ftls-model=initial-exec'],
     include_directories: private_include,
     gnu_symbol_visibility: 'hidden',

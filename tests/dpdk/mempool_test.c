@@ -83,6 +83,7 @@ TEST(constructors_run_once_with_any_flags)
         require(pool != NULL);
         assert_ptr_equal(*(void **)rte_mempool_get_priv(pool), objects);
         assert_int_equal(sum, 50 * 51 / 2);
+        assert_int_equal(pool->cache_size, HSL_CHECKED && driver_is_registered() ? 0 : 8);
         require(rte_mempool_get_bulk(pool, objects, COUNT_OF(objects)) == 0);
         for (size_t j = 0; j < COUNT_OF(objects); j++)
             sum -= *(unsigned *)objects[j];

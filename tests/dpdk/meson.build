@@ -29,6 +29,23 @@ foreach mode : ['no-huge', 'in-memory-pa']
     test('driver-' + mode, with_eal, args: [mode, driver_test, load_driver], kwargs: eal_test)
 endforeach
 
+# The libraries are this build's own: they find either tool at run time.
+if plain_host_build and cc.links('int main(void) { return 0; }', args: '-fsanitize=address',
+                                 name: 'AddressSanitizer')
+    # EAL's usual address lies in the sanitizer's shadow, and a secondary needs a fixed one.
+    test('bad-put-asan', with_eal, kwargs: eal_test,
+         args: ['shared-va', executable('bad_put_asan_test', 'bad_put_test.c', kwargs: eal_program,
+                                        link_args: '-fsanitize=address'),
+                load_driver, '--proc-type=auto', '--base-virtaddr=0x200000000000'])
+endif
+bad_put_test = executable('bad_put_test', 'bad_put_test.c', kwargs: eal_program)
+if get_option('checked')
+    test('bad-put-checked', with_eal, args: ['no-huge', bad_put_test, load_driver], kwargs: eal_test)
+elif plain_host_build and cc.has_header('valgrind/memcheck.h')
+    test('bad-put-valgrind', with_eal, args: ['no-huge', bad_put_test, load_driver],
+         env: {'UNDER': 'valgrind -q --error-exitcode=1'}, kwargs: eal_test)
+endif
+
 # For the virtual machine of scripts/test-numa.
 executable('nodes_test', 'nodes_test.c', kwargs: eal_program)
 

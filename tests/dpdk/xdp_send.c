@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include <rte_eal.h>
 #include <rte_ethdev.h>
@@ -21,6 +22,7 @@
 #define BURST 32
 #define ETHERTYPE 0x88b5 /* for experiments */
 #define QUIET_MS 300     /* nothing more comes after such a silence */
+#define STUCK_SECONDS 10
 
 struct frame {
     struct rte_ether_hdr header;
@@ -61,6 +63,17 @@ static void collect(int patience_ms)
     }
 }
 
+typedef uint16_t burst_call(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t count);
+
+static void transfer(burst_call *call, const char *verb, struct rte_mbuf **mbufs, uint16_t count)
+{
+    time_t deadline = time(NULL) + STUCK_SECONDS;
+
+    for (uint16_t done = 0; done < count; done += call(0, 0, mbufs + done, count - done))
+        if (time(NULL) > deadline)
+            rte_exit(EXIT_FAILURE, "the port %s %u of %u frames\n", verb, done, count);
+}
+
 static void send_burst(struct rte_mbuf **mbufs, uint16_t count)
 {
     for (uint16_t i = 0; i < count; i++) {
@@ -73,8 +86,7 @@ static void send_burst(struct rte_mbuf **mbufs, uint16_t count)
         memcpy(rte_pktmbuf_mtod(mbufs[i], void *), &frame, sizeof(frame));
         mbufs[i]->pkt_len = mbufs[i]->data_len = sizeof(frame);
     }
-    for (uint16_t sent = 0; sent < count;)
-        sent += rte_eth_tx_burst(0, 0, mbufs + sent, count - sent);
+    transfer(rte_eth_tx_burst, "sent", mbufs, count);
     collect(0);
 }
 
@@ -86,8 +98,7 @@ static void send_received(unsigned wanted)
 
         for (unsigned i = 0; i < BURST; i++)
             RTE_VERIFY(send(wire, &blank, sizeof(blank), 0) == sizeof(blank));
-        for (uint16_t count = 0; count < BURST;)
-            count += rte_eth_rx_burst(0, 0, mbufs + count, BURST - count);
+        transfer(rte_eth_rx_burst, "received", mbufs, BURST);
         send_burst(mbufs, BURST);
     }
 }

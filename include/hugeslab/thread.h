@@ -4,7 +4,8 @@
  * malloc is not replaced.
  *
  * A thread gets an lcore on first use, for the CPU that it runs on then, and gives it back when it
- * exits. A thread that cannot have one still works, on the heap's uncached calls.
+ * exits. A thread that cannot have one still works, on the heap's uncached calls. On a heap of
+ * hugeslab-dpdk, it is the lcore that hsl_dpdk_lcore() gives.
  */
 #ifndef HUGESLAB_THREAD_H
 #define HUGESLAB_THREAD_H
@@ -17,10 +18,11 @@ extern "C" {
 #endif
 
 /*
- * Chooses the heap for all threads; NULL chooses none, and must precede hsl_heap_destroy().
- * Detaches the caller from the former heap, whose objects these calls then no longer know. Returns
- * 0, or -EBUSY while another thread has an lcore. No other thread may be inside a call of this
- * header. The child of a fork starts with no heap.
+ * Chooses the heap for all threads; NULL chooses none, as does destroying the chosen one. Detaches
+ * the caller from the former heap, whose objects can still be freed and resized. Returns 0, or
+ * -EBUSY while another thread has an lcore that hugeslab-dpdk does not keep for its lcore id. No
+ * other thread may be inside a call of this header, here or while the chosen heap is destroyed. The
+ * child of a fork starts with no heap.
  */
 HSL_API int hsl_thread_use_heap(struct hsl_heap *heap, struct hsl_error *error);
 
@@ -40,9 +42,12 @@ HSL_INLINE HSL_NODISCARD void *hsl_thread_malloc(size_t size);
 HSL_API HSL_NODISCARD void *hsl_thread_calloc(size_t count, size_t size);
 
 /* EINVAL if `align` is not a power of two up to HSL_MAX_ALIGN. */
-HSL_API HSL_NODISCARD void *hsl_thread_aligned_alloc(size_t align, size_t size);
+HSL_INLINE HSL_NODISCARD void *hsl_thread_aligned_alloc(size_t align, size_t size);
 
-/* These three pass a pointer from outside the heap on to libc. A realloc to size 0 frees. */
+/*
+ * These three take an object of any heap of the process, and pass other pointers on to libc. A
+ * realloc keeps an object where it came from, and to size 0 frees it.
+ */
 HSL_INLINE void hsl_thread_free(void *object);
 HSL_API HSL_NODISCARD void *hsl_thread_realloc(void *object, size_t size);
 HSL_API size_t hsl_thread_usable_size(const void *object);
@@ -71,7 +76,27 @@ extern __thread struct hsl_thread HSL_THREAD
 
 HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_thread_attach)(void);
 HSL_API void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size);
+HSL_API void *HSL_FOR_LAYOUT(hsl_thread_aligned_alloc_slow)(size_t align, size_t size);
 HSL_API void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object);
+
+/*
+ * For hugeslab-dpdk, so that a thread has one lcore on a heap: see src/thread/lazy.h.
+ *
+ * start:   before the rest. `thread_id` names the calling thread. Returns 0 or -errno.
+ * reserve: attaches an lcore now, which the thread of that id will find as its own.
+ * hold:    the caller's lcore, attached if need be, and kept until the release or its exit. `view`
+ *          is NULL or thread-local; it points to the lcore for that long, and then to a stand-in.
+ * find:    the caller's lcore if it has one.
+ */
+HSL_API int HSL_FOR_LAYOUT(hsl_lazy_start)(unsigned (*thread_id)(void), struct hsl_error *error);
+HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_lazy_reserve)(struct hsl_heap *heap, int cpu,
+                                                           unsigned thread_id,
+                                                           struct hsl_error *error);
+HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_lazy_hold)(struct hsl_heap *heap, int holder,
+                                                        struct hsl_lcore **view,
+                                                        struct hsl_error *error);
+HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_lazy_find)(const struct hsl_heap *heap);
+HSL_API void HSL_FOR_LAYOUT(hsl_lazy_release)(const struct hsl_heap *heap, int holder);
 
 HSL_PRIVATE bool hsl_thread_window_holds(const void *object)
 {
@@ -89,6 +114,14 @@ HSL_INLINE void *hsl_thread_malloc(size_t size)
     void *object = hsl_alloc_cached(HSL_THREAD.lcore, size);
 
     return HSL_LIKELY(object != NULL) ? object : HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size);
+}
+
+HSL_INLINE void *hsl_thread_aligned_alloc(size_t align, size_t size)
+{
+    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
+
+    return HSL_LIKELY(object != NULL) ? object
+                                      : HSL_FOR_LAYOUT(hsl_thread_aligned_alloc_slow)(align, size);
 }
 
 HSL_INLINE void hsl_thread_free(void *object)

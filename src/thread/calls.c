@@ -9,6 +9,8 @@
 /* Above this, size classes end, and with them the spare room that they give a growing object. */
 #define LARGE_BYTES (256 * KIB)
 
+struct hsl_heap *(*hsl_thread_find_heap)(const void *address, const struct hsl_heap *except);
+
 static void *or_no_memory(void *object)
 {
     if (HSL_UNLIKELY(object == NULL))
@@ -16,7 +18,7 @@ static void *or_no_memory(void *object)
     return object;
 }
 
-/* The window moves to the object's region, where the next is likely to be too. */
+/* Of the chosen heap. The window moves to its region, where the next is likely to be too. */
 static bool is_ours(const void *object)
 {
     if (HSL_LIKELY(hsl_thread_window_holds(object)))
@@ -27,6 +29,14 @@ static bool is_ours(const void *object)
     if (region != NULL && thread_attached() != NULL)
         thread_set_window(region);
     return region != NULL;
+}
+
+/* Such as one that was chosen earlier. NULL means that the object is libc's. */
+static struct hsl_heap *other_heap_of(const void *object)
+{
+    return object != NULL && hsl_thread_find_heap != NULL
+               ? hsl_thread_find_heap(object, hsl_thread_heap())
+               : NULL;
 }
 
 void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size)
@@ -42,7 +52,7 @@ void *hsl_thread_calloc(size_t count, size_t size)
     return object != NULL ? memset(object, 0, count * size) : NULL;
 }
 
-__attribute__((noinline)) static void *allocate_aligned(size_t align, size_t size)
+void *HSL_FOR_LAYOUT(hsl_thread_aligned_alloc_slow)(size_t align, size_t size)
 {
     if (!is_power_of_two(align) || align > HSL_MAX_ALIGN) {
         errno = EINVAL;
@@ -51,17 +61,15 @@ __attribute__((noinline)) static void *allocate_aligned(size_t align, size_t siz
     return or_no_memory(thread_allocate(size, align));
 }
 
-void *hsl_thread_aligned_alloc(size_t align, size_t size)
-{
-    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
-
-    return HSL_LIKELY(object != NULL) ? object : allocate_aligned(align, size);
-}
-
 void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
 {
     if (!is_ours(object)) {
-        free(object);
+        struct hsl_heap *other = other_heap_of(object);
+
+        if (other != NULL)
+            hsl_heap_free(other, object);
+        else
+            free(object);
         return;
     }
     struct hsl_lcore *lcore = hsl_thread_lcore_for_free();
@@ -74,19 +82,14 @@ void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
 
 size_t hsl_thread_usable_size(const void *object)
 {
-    if (!is_ours(object))
-        return malloc_usable_size((void *)object);
+    if (!is_ours(object)) {
+        const struct hsl_heap *other = other_heap_of(object);
+
+        return other != NULL ? hsl_heap_usable_size(other, object)
+                             : malloc_usable_size((void *)object);
+    }
     return thread_attached() != NULL ? hsl_usable_size(HSL_THREAD.lcore, object)
                                      : hsl_heap_usable_size(hsl_thread_heap(), object);
-}
-
-static void *resize_exactly(void *object, size_t size)
-{
-    struct hsl_lcore *lcore = hsl_thread_lcore();
-
-    return HSL_LIKELY(lcore != NULL)
-               ? hsl_realloc(lcore, object, size)
-               : hsl_heap_realloc(hsl_thread_heap(), object, size, MALLOC_ALIGN, HSL_NODE_ANY);
 }
 
 /*
@@ -95,28 +98,41 @@ static void *resize_exactly(void *object, size_t size)
  */
 void *hsl_thread_resize(void *object, size_t size)
 {
-    /* In the checked build the usable size is the size asked for, so that overruns are found. */
-    if (HSL_LIKELY(size <= LARGE_BYTES) || HSL_CHECKED)
-        return resize_exactly(object, size);
-    size_t room = hsl_thread_usable_size(object), ample = room + room / 4;
-    void *grown;
+    struct hsl_lcore *lcore = hsl_thread_lcore();
 
-    if (size <= room && size >= room / 2 + room / 8)
-        return object;
-    if (size > room && size < ample && (grown = resize_exactly(object, ample)) != NULL)
-        return grown;
-    return resize_exactly(object, size);
+    if (HSL_LIKELY(size <= LARGE_BYTES && lcore != NULL))
+        return hsl_realloc(lcore, object, size);
+
+    struct hsl_heap *heap = hsl_thread_heap();
+    size_t spare = 0;
+
+    /* In a checked heap the usable size is the size asked for, so that overruns are found. */
+    if (size > LARGE_BYTES && !HSL_FOR_LAYOUT(hsl_heap_is_checked)(heap)) {
+        size_t room = hsl_thread_usable_size(object), ample = room + room / 4;
+
+        if (room == 0) /* misuse, which has been reported */
+            return NULL;
+        if (size <= room && size >= room / 2 + room / 8)
+            return object;
+        if (size > room && size < ample)
+            spare = ample - size;
+    }
+    return HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, object, size, spare, MALLOC_ALIGN, HSL_NODE_ANY);
 }
 
 void *hsl_thread_realloc(void *object, size_t size)
 {
+    struct hsl_heap *other = NULL;
+
     if (object == NULL)
         return hsl_thread_malloc(size);
-    if (!is_ours(object))
+    if (!is_ours(object) && (other = other_heap_of(object)) == NULL)
         return realloc(object, size);
     if (size == 0) {
         hsl_thread_free(object);
         return NULL;
     }
-    return or_no_memory(hsl_thread_resize(object, size));
+    return or_no_memory(other != NULL
+                            ? hsl_heap_realloc(other, object, size, MALLOC_ALIGN, HSL_NODE_ANY)
+                            : hsl_thread_resize(object, size));
 }

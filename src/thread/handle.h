@@ -13,6 +13,15 @@
  */
 int hsl_thread_choose(struct hsl_heap *heap, void (*inherit)(void), struct hsl_error *error);
 
+/* Registers for thread exit and fork, once. Returns 0 or -errno. */
+int hsl_thread_install_hooks(struct hsl_error *error);
+
+/* Unchooses a heap that is being destroyed, and takes its lcores from every thread. */
+void hsl_thread_heap_ends(struct hsl_heap *heap);
+
+/* hsl_heap_of(), or NULL in the drop-in, which has one heap and no list of them. */
+extern struct hsl_heap *(*hsl_thread_find_heap)(const void *address, const struct hsl_heap *except);
+
 /* Like hsl_thread_lcore(), for a thread that frees: attaches only once it has freed a few times. */
 struct hsl_lcore *hsl_thread_lcore_for_free(void);
 

@@ -1,8 +1,10 @@
-thread_sources = files('calls.c', 'handle.c')
+# The malloc drop-in shares these.
+thread_sources = files('calls.c', 'handle.c', 'lazy.c')
+thread_library_source = files('library.c')
 
-# nodelete: threads keep the address of its exit hook.
+# nodelete: a thread that exits during a dlclose() may be about to enter its exit hook.
 hugeslab_thread_lib = both_libraries(
-    'hugeslab-thread', thread_sources, 'exports.c',
+    'hugeslab-thread', thread_sources, thread_library_source, 'exports.c',
     c_args: core_args + '-ftls-model=initial-exec',
     dependencies: [hugeslab_dep, threads_dep],
     kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})
@@ -11,4 +13,5 @@ hugeslab_thread_dep = declare_dependency(link_with: hugeslab_thread_lib.get_shar
 meson.override_dependency('hugeslab-thread', hugeslab_thread_dep)
 pkgconfig.generate(hugeslab_thread_lib, requires: hugeslab_lib,
                    description: 'hugeslab calls that take no handle')
-install_headers('../../include/hugeslab/thread.h', subdir: 'hugeslab')
+install_headers('../../include/hugeslab/thread.h', '../../include/hugeslab/thread.hpp',
+                subdir: 'hugeslab')

@@ -88,30 +88,42 @@ TEST(without_a_heap_allocation_fails)
     assert_null(hsl_thread_lcore());
 }
 
-/* The top of glibc's size word lies where a tag would, so glibc ends the process if it gets this.
- */
-static void free_behind_forged_tag(void *unused)
+/* The linker sends this program's calls of free() here. It keeps back the one that is awaited. */
+static void *awaited;
+static int arrivals;
+void __real_free(void *pointer); /* NOLINT(bugprone-reserved-identifier) */
+void __wrap_free(void *pointer); /* NOLINT(bugprone-reserved-identifier) */
+
+void __wrap_free(void *pointer) /* NOLINT(bugprone-reserved-identifier) */
 {
-    (void)unused;
-    open_heap(8 * MIB);
-
-    void *ours = hsl_thread_malloc(20), *theirs;
-
-    do {
-        theirs = malloc(40);
-    } while ((uintptr_t)theirs % 32 != (uintptr_t)ours % 32);
-    *hsl_tag_of(theirs) = *hsl_tag_of(ours);
-    fputs("forged\n", stderr);
-    hsl_thread_free(theirs);
+    if (pointer != NULL && pointer == awaited)
+        arrivals++;
+    else
+        __real_free(pointer);
 }
 
-TEST(libc_pointers_go_to_libc_even_behind_a_valid_tag)
+TEST(a_libc_pointer_goes_to_libc_even_behind_a_valid_tag)
 {
-    char text[128];
+    need_unwatched_heap();
+    open_heap(8 * MIB);
 
+    char *block = aligned_alloc(64, 256);
+    void *ours = hsl_thread_malloc(20);
+
+    awaited = block + 64 + (uintptr_t)ours % 64;
+    *hsl_tag_of(awaited) = *hsl_tag_of(ours);
+    hsl_thread_free(awaited);
+    assert_int_equal(arrivals, 1);
+    assert_int_equal(*hsl_tag_of(awaited), *hsl_tag_of(ours));
+    awaited = NULL;
+    free(block);
+    hsl_thread_free(ours);
+    assert_all_returned();
+}
+
+TEST(libc_objects_are_resized_and_freed_by_libc)
+{
     need_no_sanitizer();
-    assert_int_not_equal(child_capture(free_behind_forged_tag, NULL, text, sizeof(text)), 0);
-    assert_non_null(strstr(text, "forged"));
     open_heap(8 * MIB);
 
     void *ours = hsl_thread_malloc(20), *theirs[64];
@@ -147,6 +159,28 @@ TEST(misuse_is_reported)
     hsl_thread_free(object);
     hsl_thread_free(object);
     expect_misuse(HSL_MISUSE_DOUBLE_FREE, object);
+    for (size_t size = 10; size < 8 * MIB; size *= 10) {
+        assert_null(hsl_thread_realloc(object, size));
+        expect_misuse(HSL_MISUSE_DOUBLE_FREE, object);
+    }
+}
+
+TEST(a_realloc_counts_one_failure_at_most)
+{
+    need_unwatched_heap();
+    open_heap(16 * MIB);
+
+    /* There is room for a little more, and none for the quarter that is asked for first. */
+    void *object = hsl_thread_malloc(13 * MIB);
+
+    require(object != NULL);
+    object = hsl_thread_realloc(object, 13 * MIB + 1);
+    require(object != NULL);
+    assert_int_equal(node_stats(HSL_NODE_ANY).events.failed_allocations, 0);
+    assert_fails(hsl_thread_realloc(object, 16 * MIB), ENOMEM);
+    assert_int_equal(node_stats(HSL_NODE_ANY).events.failed_allocations, 1);
+    hsl_thread_free(object);
+    assert_all_returned();
 }
 
 TEST(objects_of_other_regions_and_nodes_go_home)
@@ -398,7 +432,9 @@ int main(void)
         THREAD_TEST(a_thread_that_only_frees_gets_an_lcore_once_it_is_worth_it),
         THREAD_TEST(objects_of_every_size_come_from_the_heap),
         THREAD_TEST(failures_set_errno_and_keep_the_original),
-        THREAD_TEST(libc_pointers_go_to_libc_even_behind_a_valid_tag),
+        THREAD_TEST(a_libc_pointer_goes_to_libc_even_behind_a_valid_tag),
+        THREAD_TEST(libc_objects_are_resized_and_freed_by_libc),
+        THREAD_TEST(a_realloc_counts_one_failure_at_most),
         THREAD_TEST(misuse_is_reported),
         THREAD_TEST(objects_of_other_regions_and_nodes_go_home),
         THREAD_TEST(buffers_that_grow_in_small_steps_are_copied_a_few_times),

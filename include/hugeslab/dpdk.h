@@ -3,10 +3,13 @@
  * hugeslab-dpdk: a heap in EAL memory, which devices and secondary processes can reach.
  *
  * Calls that take a struct hsl_error are control-plane work and take locks, as do those that make
- * mempools. The rest are lock-free and run on any thread. Calls shaped like DPDK's set rte_errno.
+ * mempools, and those that are given an object of rte_malloc(). The rest wait for nobody and run on
+ * any thread. Calls shaped like DPDK's set rte_errno.
  */
 #ifndef HUGESLAB_DPDK_H
 #define HUGESLAB_DPDK_H
+
+#include <string.h>
 
 #include <rte_lcore.h>
 #include <rte_mbuf.h>
@@ -24,7 +27,7 @@ extern "C" {
 /* One process's view of a heap in EAL memory. */
 struct hsl_dpdk;
 
-/* A zero field means its default. */
+/* A zero field means its default. It may grow: a field that the library lacks gives E2BIG. */
 struct hsl_dpdk_config {
     /* Up to HSL_DPDK_NAME_MAX letters, digits, '_' and '-'. Default "default". */
     const char *name;
@@ -69,8 +72,10 @@ HSL_API int hsl_dpdk_recover(struct hsl_dpdk *dpdk, struct hsl_recovery *total,
 
 /*
  * Call before rte_eal_cleanup(). In the creating process, ends the heap and frees its memzones; in
- * one that joined, leaves it. Returns 0, or -EBUSY with nothing changed while a mempool or a live
- * secondary still needs the heap. NULL is fine.
+ * one that joined, leaves it. Threads that used it may live on, outside its calls; they lose their
+ * handles, and hugeslab-thread its choice of this heap. Returns 0, or -EBUSY with nothing changed
+ * while a mempool or a live secondary still needs the heap. A grow or recover on another thread
+ * either finishes first or fails with ENOENT. NULL is fine.
  */
 HSL_API int hsl_dpdk_destroy(struct hsl_dpdk *dpdk, struct hsl_error *error);
 
@@ -114,7 +119,7 @@ HSL_API HSL_NODISCARD void *hsl_dpdk_alloc_dma(struct hsl_dpdk *dpdk, size_t siz
 
 /*
  * Makes a packet of the `length` bytes at `object` + `headroom` without copying them: mbufs from
- * `pool`, chained every 65,535 bytes and wherever IOVA jumps. The packet owns the object, which is
+ * `pool`, chained every 65,535 bytes and at every hugepage. The packet owns the object, which is
  * freed by whichever thread of this process drops the last reference. On failure (EINVAL, ENOMEM)
  * returns NULL and the caller keeps the object.
  */
@@ -142,16 +147,20 @@ hsl_dpdk_mempool_create(struct hsl_dpdk *dpdk, const char *name, unsigned count,
 /*
  * ---- Counterparts of rte_malloc.h, with its arguments and defaults ----
  *
- * They use the oldest heap that this process has created or joined, and fail with ENODEV if there
- * is none. `type` is ignored, as in DPDK. Size 0 gives NULL; alignment is at least a cache line.
+ * They allocate from the oldest heap that this process has created or joined, and fail with ENODEV
+ * if there is none. Size 0 gives NULL; alignment is at least a cache line.
+ *
+ * Free and realloc take an object of any heap of the process, and pass one of rte_malloc() on to
+ * DPDK. A realloc keeps an object in the heap that it came from. To size 0 it changes nothing, and
+ * gives the object if `align` is not 0 and the object suits it and the socket; otherwise NULL.
  */
 
-HSL_API HSL_NODISCARD void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned align,
-                                                  int socket);
-HSL_API HSL_NODISCARD void *hsl_rte_zmalloc_socket(const char *type, size_t size, unsigned align,
-                                                   int socket);
-HSL_API HSL_NODISCARD void *hsl_rte_calloc_socket(const char *type, size_t count, size_t size,
-                                                  unsigned align, int socket);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned align,
+                                                     int socket);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_zmalloc_socket(const char *type, size_t size, unsigned align,
+                                                      int socket);
+HSL_INLINE HSL_NODISCARD void *hsl_rte_calloc_socket(const char *type, size_t count, size_t size,
+                                                     unsigned align, int socket);
 HSL_API HSL_NODISCARD void *hsl_rte_realloc_socket(void *object, size_t size, unsigned align,
                                                    int socket);
 HSL_INLINE HSL_NODISCARD void *hsl_rte_malloc(const char *type, size_t size, unsigned align);
@@ -159,7 +168,7 @@ HSL_INLINE HSL_NODISCARD void *hsl_rte_zmalloc(const char *type, size_t size, un
 HSL_INLINE HSL_NODISCARD void *hsl_rte_calloc(const char *type, size_t count, size_t size,
                                               unsigned align);
 HSL_INLINE HSL_NODISCARD void *hsl_rte_realloc(void *object, size_t size, unsigned align);
-HSL_API void hsl_rte_free(void *object);
+HSL_INLINE void hsl_rte_free(void *object);
 
 /* ---- The bodies of the inline functions. Nothing else below is part of the interface. ---- */
 
@@ -167,7 +176,43 @@ HSL_API struct hsl_dpdk *hsl_dpdk_create_sized(const struct hsl_dpdk_config *con
                                                struct hsl_error *error);
 HSL_API struct hsl_dpdk *hsl_dpdk_join_sized(const struct hsl_dpdk_config *config, size_t size,
                                              struct hsl_error *error);
-HSL_API struct hsl_lcore *hsl_dpdk_lcore_slow(struct hsl_dpdk *dpdk);
+
+/*
+ * A change to struct hsl_rte_thread, or to the start of struct hsl_dpdk, raises HSL_LAYOUT. Every
+ * inline function that knows of either calls one of these.
+ */
+HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_dpdk_lcore_slow)(struct hsl_dpdk *dpdk);
+HSL_API void *HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(const char *type, size_t size, unsigned align,
+                                                  int socket);
+HSL_API void HSL_FOR_LAYOUT(hsl_rte_free_slow)(void *object);
+
+struct hsl_rte_thread {
+    /* On the oldest heap. Never NULL: until the first call it is a stand-in with an empty cache. */
+    struct hsl_lcore *lcore;
+    int socket; /* of that lcore */
+};
+
+#define HSL_RTE_THREAD HSL_FOR_LAYOUT(hsl_rte_thread)
+extern __thread struct hsl_rte_thread HSL_RTE_THREAD
+    __attribute__((visibility("default"), tls_model("initial-exec")));
+
+/* Raises 0 and smaller powers of two to a cache line, and leaves a bad alignment bad. */
+HSL_PRIVATE size_t hsl_rte_align(size_t align)
+{
+    return align < RTE_CACHE_LINE_SIZE && (align & (align - 1)) == 0 ? RTE_CACHE_LINE_SIZE : align;
+}
+
+/* hsl_free() into the cache alone. False, with nothing changed, for any other pointer. */
+HSL_PRIVATE bool hsl_rte_free_cached(struct hsl_lcore *lcore, void *object)
+{
+    uint32_t size_class = hsl_own_class(lcore, object);
+
+    if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES))
+        return false;
+    *hsl_tag_of(object) = 0;
+    hsl_queue_add(lcore, object, size_class);
+    return true;
+}
 
 /* A struct hsl_dpdk starts with its handles by lcore id. LCORE_ID_ANY + 1 wraps to a NULL entry. */
 HSL_PRIVATE struct hsl_lcore *hsl_dpdk_lcore_attached(const struct hsl_dpdk *dpdk)
@@ -179,7 +224,7 @@ HSL_INLINE struct hsl_lcore *hsl_dpdk_lcore(struct hsl_dpdk *dpdk)
 {
     struct hsl_lcore *lcore = hsl_dpdk_lcore_attached(dpdk);
 
-    return HSL_LIKELY(lcore != NULL) ? lcore : hsl_dpdk_lcore_slow(dpdk);
+    return HSL_LIKELY(lcore != NULL) ? lcore : HSL_FOR_LAYOUT(hsl_dpdk_lcore_slow)(dpdk);
 }
 
 HSL_INLINE struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
@@ -192,6 +237,41 @@ HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
                                           struct hsl_error *error)
 {
     return hsl_dpdk_join_sized(config, sizeof(*config), error);
+}
+
+HSL_INLINE void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned align, int socket)
+{
+    void *object = NULL;
+
+    /* At this alignment the cache has nothing for size 0. */
+    if (HSL_LIKELY(socket == SOCKET_ID_ANY || socket == HSL_RTE_THREAD.socket))
+        object = hsl_alloc_aligned_cached(HSL_RTE_THREAD.lcore, size, hsl_rte_align(align));
+    return HSL_LIKELY(object != NULL)
+               ? object
+               : HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(type, size, align, socket);
+}
+
+HSL_INLINE void *hsl_rte_zmalloc_socket(const char *type, size_t size, unsigned align, int socket)
+{
+    void *object = hsl_rte_malloc_socket(type, size, align, socket);
+
+    return HSL_LIKELY(object != NULL) ? memset(object, 0, size) : NULL;
+}
+
+HSL_INLINE void *hsl_rte_calloc_socket(const char *type, size_t count, size_t size, unsigned align,
+                                       int socket)
+{
+    size_t bytes;
+
+    if (HSL_UNLIKELY(__builtin_mul_overflow(count, size, &bytes)))
+        return HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(type, SIZE_MAX, align, socket);
+    return hsl_rte_zmalloc_socket(type, bytes, align, socket);
+}
+
+HSL_INLINE void hsl_rte_free(void *object)
+{
+    if (HSL_UNLIKELY(!hsl_rte_free_cached(HSL_RTE_THREAD.lcore, object)))
+        HSL_FOR_LAYOUT(hsl_rte_free_slow)(object);
 }
 
 HSL_INLINE void *hsl_rte_malloc(const char *type, size_t size, unsigned align)

@@ -26,7 +26,7 @@ class memory_resource final : public std::pmr::memory_resource
     {
     }
 
-    /* For any number of threads: slower, as nothing is cached. */
+    /* For any number of threads, with nothing cached. hugeslab/thread.hpp has the fast way. */
     explicit memory_resource(hsl_heap *heap) noexcept : lcore_(nullptr), heap_(heap)
     {
     }

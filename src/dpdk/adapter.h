@@ -16,10 +16,11 @@
 #include "base/util.h"
 
 #define ZONE_UNIT (2 * MIB)
-#define PID_BITS 22 /* the kernel's PID_MAX_LIMIT */
+#define ZONE_PREFIX "hsl." /* of the name of every memzone of a heap */
+#define PID_BITS 22        /* the kernel's PID_MAX_LIMIT */
 
-/* "hslDPDK" and a number that rises with any change to the three shared structs below. */
-#define DIRECTORY_FORMAT 0x68736c4450444b01
+/* "hslDPDK" and a number that rises with any change to the shared structs or their locks. */
+#define DIRECTORY_FORMAT 0x68736c4450444b02
 
 /* One memzone of a heap, and the `user` of its region. In EAL memory. */
 struct zone {
@@ -60,8 +61,7 @@ struct hsl_dpdk {
     struct directory *directory;
     const struct rte_memzone *directory_zone; /* NULL in a process that joined */
     char name[HSL_DPDK_NAME_MAX + 1];
-    void *lcore_callback;     /* not NULL once thread_key exists too */
-    pthread_key_t thread_key; /* an unregistered thread's handle */
+    void *lcore_callback;
     int pid;
     int lock_file; /* -1 until needed */
     int member;    /* this process's slot, or -1 */
@@ -74,7 +74,18 @@ extern struct heap_list hsl_dpdk_heaps;
 extern pthread_mutex_t hsl_dpdk_lock;
 extern struct hsl_dpdk *_Atomic hsl_dpdk_oldest;
 
+/*
+ * Takes the lock, unless `dpdk` has been destroyed meanwhile (-ENOENT) or belongs to the parent of
+ * a fork (-EPERM).
+ */
+int hsl_dpdk_lock_heap(const struct hsl_dpdk *dpdk, struct hsl_error *error);
+
+/* alloc.c: any allocation or realloc, as one call of the engine. Sets rte_errno. */
+void *hsl_dpdk_resize(struct hsl_heap *heap, struct hsl_lcore *lcore, void *object, size_t size,
+                      size_t align, int socket);
+
 /* zones.c */
+bool hsl_dpdk_zones_hold(const void *address); /* those of any heap, joined or not; takes a lock */
 int hsl_dpdk_zones_add(struct hsl_dpdk *dpdk, int node, size_t bytes,
                        const struct hsl_config *config, struct hsl_error *error);
 void hsl_dpdk_zones_free(struct directory *directory);
@@ -85,6 +96,13 @@ int hsl_dpdk_lcores_attach(struct hsl_dpdk *dpdk, bool all_required, struct hsl_
 void hsl_dpdk_lcores_detach(struct hsl_dpdk *dpdk);
 
 /* members.c */
+enum gate_use {
+    GATE_TO_CREATE,
+    GATE_TO_JOIN,
+    GATE_TO_DESTROY
+};
+int hsl_dpdk_gate_take(struct hsl_dpdk *dpdk, enum gate_use use, struct hsl_error *error);
+void hsl_dpdk_gate_release(const struct hsl_dpdk *dpdk);
 int hsl_dpdk_members_enter(struct hsl_dpdk *dpdk, struct hsl_error *error);
 int hsl_dpdk_members_check_gone(struct hsl_dpdk *dpdk, struct hsl_error *error);
 void hsl_dpdk_members_leave(struct hsl_dpdk *dpdk);
@@ -95,6 +113,15 @@ void hsl_dpdk_mempools_walk(const struct hsl_dpdk *dpdk, mempool_visitor *visit,
 
 /* telemetry.c */
 void hsl_dpdk_telemetry_register(void);
+
+/* `lcore` may be NULL. */
+static inline void free_with(struct hsl_heap *heap, struct hsl_lcore *lcore, void *object)
+{
+    if (HSL_LIKELY(lcore != NULL))
+        hsl_free(lcore, object);
+    else
+        hsl_heap_free(heap, object);
+}
 
 static inline void *fail_with(int code)
 {

@@ -17,6 +17,9 @@ struct heap_list hsl_dpdk_heaps = TAILQ_HEAD_INITIALIZER(hsl_dpdk_heaps);
 pthread_mutex_t hsl_dpdk_lock = PTHREAD_MUTEX_INITIALIZER;
 struct hsl_dpdk *_Atomic hsl_dpdk_oldest;
 
+static _Atomic int
+    last_opener; /* any other process is a forked child, where the lock may be stuck */
+
 typedef int opener(struct hsl_dpdk *dpdk, const struct hsl_dpdk_config *config,
                    const char *directory_name, struct hsl_error *error);
 
@@ -65,7 +68,7 @@ static int create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_config *config,
     uint64_t nodes = 0;
     int result = choose_nodes(config, &nodes, error);
 
-    if (result != 0)
+    if (result != 0 || (result = hsl_dpdk_gate_take(dpdk, GATE_TO_CREATE, error)) != 0)
         return result;
     dpdk->directory_zone =
         rte_memzone_reserve(directory_name, sizeof(struct directory), SOCKET_ID_ANY, 0);
@@ -100,6 +103,11 @@ static int create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_config *config,
 static int join(struct hsl_dpdk *dpdk, const struct hsl_dpdk_config *config,
                 const char *directory_name, struct hsl_error *error)
 {
+    int result = hsl_dpdk_gate_take(dpdk, GATE_TO_JOIN, error);
+
+    if (result != 0)
+        return result;
+
     const struct rte_memzone *memzone = rte_memzone_lookup(directory_name);
     struct directory *directory = memzone != NULL ? memzone->addr : NULL;
     uint64_t format =
@@ -116,9 +124,7 @@ static int join(struct hsl_dpdk *dpdk, const struct hsl_dpdk_config *config,
                              "programs against the same one",
                              dpdk->name);
     dpdk->directory = directory;
-
-    int result = hsl_dpdk_members_enter(dpdk, error);
-
+    result = hsl_dpdk_members_enter(dpdk, error);
     if (result != 0)
         return result;
 
@@ -139,11 +145,11 @@ static void release(struct hsl_dpdk *dpdk)
         atomic_store(&dpdk->directory->format, 0);
     hsl_dpdk_lcores_detach(dpdk);
     hsl_heap_destroy(dpdk->heap);
-    hsl_dpdk_members_leave(dpdk);
     if (dpdk->directory_zone != NULL) {
         hsl_dpdk_zones_free(dpdk->directory);
         rte_memzone_free(dpdk->directory_zone);
     }
+    hsl_dpdk_members_leave(dpdk); /* last, as it opens the gate */
     free(dpdk);
 }
 
@@ -166,14 +172,15 @@ static struct hsl_dpdk *open_locked(opener *open, const struct hsl_dpdk_config *
         hsl_error_set(error, ENOMEM, "out of process memory");
         return NULL;
     }
-    dpdk->pid = getpid();
+    last_opener = dpdk->pid = getpid();
     dpdk->lock_file = dpdk->member = -1;
     snprintf(dpdk->name, sizeof(dpdk->name), "%s", name);
-    snprintf(directory_name, sizeof(directory_name), "hsl.%s", name);
+    snprintf(directory_name, sizeof(directory_name), ZONE_PREFIX "%s", name);
     if (open(dpdk, config, directory_name, error) != 0) {
         release(dpdk);
         return NULL;
     }
+    hsl_dpdk_gate_release(dpdk);
     TAILQ_INSERT_TAIL(&hsl_dpdk_heaps, dpdk, link);
     hsl_dpdk_oldest = TAILQ_FIRST(&hsl_dpdk_heaps);
     return dpdk;
@@ -212,11 +219,33 @@ struct hsl_dpdk *hsl_dpdk_join_sized(const struct hsl_dpdk_config *config, size_
     return open_heap(join, config, size, error);
 }
 
+int hsl_dpdk_lock_heap(const struct hsl_dpdk *dpdk, struct hsl_error *error)
+{
+    const struct hsl_dpdk *listed;
+
+    if (last_opener == getpid()) {
+        pthread_mutex_lock(&hsl_dpdk_lock);
+        TAILQ_FOREACH(listed, &hsl_dpdk_heaps, link)
+            if (listed == dpdk)
+                break;
+        if (listed != NULL && listed->pid == getpid())
+            return 0;
+        pthread_mutex_unlock(&hsl_dpdk_lock);
+        if (listed == NULL)
+            return hsl_error_set(error, ENOENT, "this heap has been destroyed");
+    }
+    return hsl_error_set(error, EPERM, "this heap belongs to the process that forked this one");
+}
+
 int hsl_dpdk_grow(struct hsl_dpdk *dpdk, int node, size_t bytes, struct hsl_error *error)
 {
     int result = check_node(node, error);
 
-    return result != 0 ? result : hsl_dpdk_zones_add(dpdk, node, bytes, NULL, error);
+    if (result != 0 || (result = hsl_dpdk_lock_heap(dpdk, error)) != 0)
+        return result;
+    result = hsl_dpdk_zones_add(dpdk, node, bytes, NULL, error);
+    pthread_mutex_unlock(&hsl_dpdk_lock);
+    return result;
 }
 
 struct refusal {
@@ -242,10 +271,9 @@ int hsl_dpdk_destroy(struct hsl_dpdk *dpdk, struct hsl_error *error)
 {
     struct refusal refusal = {.dpdk = dpdk, .error = error};
 
-    /* A forked child's exit handlers must not end the parent's heap. */
-    if (dpdk == NULL || dpdk->pid != getpid())
+    /* It has gone already, or a forked child's exit handlers would end the parent's heap. */
+    if (dpdk == NULL || hsl_dpdk_lock_heap(dpdk, NULL) != 0)
         return 0;
-    pthread_mutex_lock(&hsl_dpdk_lock);
     hsl_dpdk_mempools_walk(dpdk, refuse_for_mempool, &refusal);
     if (refusal.result == 0 && dpdk->directory_zone != NULL)
         refusal.result = hsl_dpdk_members_check_gone(dpdk, error);

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A handle for each thread. The table of them is this process's own, so a secondary may use the
- * same lcore ids as the primary.
+ * A handle for each thread. They are hugeslab-thread's lazy handles, and the table by lcore id is a
+ * copy for speed. It is this process's own, so a secondary may use the primary's lcore ids.
  */
 #include <errno.h>
 #include <numa.h>
 
 #include "dpdk/adapter.h"
+#include "thread/lazy.h"
+
+_Static_assert(NO_THREAD_ID == LCORE_ID_ANY, "lazy handles go by lcore id");
 
 /* The first CPU of an lcore that EAL started, else -1. */
 static int cpu_of(unsigned lcore_id)
@@ -52,45 +55,35 @@ uint64_t hsl_dpdk_lcores_nodes(void)
     return nodes != 0 ? nodes : (uint64_t)1 << rte_socket_id_by_idx(0);
 }
 
-/* EAL reuses the id, perhaps on another node. */
+/*
+ * EAL reuses the id, perhaps on another node. This runs on a thread that unregisters, and for every
+ * id on the one that destroys the heap, which ends the others' handles by itself.
+ */
 static void lcore_ended(unsigned lcore_id, void *context)
 {
     struct hsl_dpdk *dpdk = context;
 
-    hsl_lcore_detach(dpdk->lcores[lcore_id + 1]);
     dpdk->lcores[lcore_id + 1] = NULL;
-}
-
-/* The thread may exit just as the heap is destroyed, so see that the heap is still there. */
-static void thread_ended(void *lcore)
-{
-    const struct hsl_dpdk *dpdk;
-
-    pthread_mutex_lock(&hsl_dpdk_lock);
-    TAILQ_FOREACH(dpdk, &hsl_dpdk_heaps, link)
-        if (hsl_heap_owns(dpdk->heap, lcore))
-            hsl_lcore_detach(lcore);
-    pthread_mutex_unlock(&hsl_dpdk_lock);
+    if (lcore_id == rte_lcore_id())
+        HSL_FOR_LAYOUT(hsl_lazy_release)(dpdk->heap, HOLDER_LCORE_ID);
 }
 
 int hsl_dpdk_lcores_attach(struct hsl_dpdk *dpdk, bool all_required, struct hsl_error *error)
 {
-    int code = pthread_key_create(&dpdk->thread_key, thread_ended);
+    int result = HSL_FOR_LAYOUT(hsl_lazy_start)(rte_lcore_id, error);
 
-    if (code != 0)
-        return hsl_error_set(error, code, "cannot make a thread key: %s", strerror(code));
+    if (result != 0)
+        return result;
     dpdk->lcore_callback = rte_lcore_callback_register("hugeslab", NULL, lcore_ended, dpdk);
-    if (dpdk->lcore_callback == NULL) {
-        pthread_key_delete(dpdk->thread_key);
+    if (dpdk->lcore_callback == NULL)
         return hsl_error_set(error, ENOMEM, "EAL cannot register an lcore callback");
-    }
     for (unsigned id = 0; id < RTE_MAX_LCORE; id++) {
         int cpu = cpu_of(id);
         struct hsl_error why;
 
         if (cpu < 0)
             continue;
-        dpdk->lcores[id + 1] = hsl_lcore_attach(dpdk->heap, cpu, &why);
+        dpdk->lcores[id + 1] = HSL_FOR_LAYOUT(hsl_lazy_reserve)(dpdk->heap, cpu, id, &why);
         if (dpdk->lcores[id + 1] == NULL && (all_required || why.code != ENODEV))
             return hsl_error_set(error, why.code, "lcore %u: %s", id, why.message);
     }
@@ -99,28 +92,20 @@ int hsl_dpdk_lcores_attach(struct hsl_dpdk *dpdk, bool all_required, struct hsl_
 
 void hsl_dpdk_lcores_detach(struct hsl_dpdk *dpdk)
 {
-    if (dpdk->lcore_callback == NULL)
-        return;
-    rte_lcore_callback_unregister(dpdk->lcore_callback); /* runs lcore_ended() for each */
-    pthread_key_delete(dpdk->thread_key);
+    if (dpdk->lcore_callback != NULL)
+        rte_lcore_callback_unregister(dpdk->lcore_callback);
 }
 
-struct hsl_lcore *hsl_dpdk_lcore_slow(struct hsl_dpdk *dpdk)
+struct hsl_lcore *HSL_FOR_LAYOUT(hsl_dpdk_lcore_slow)(struct hsl_dpdk *dpdk)
 {
     unsigned id = rte_lcore_id();
-    struct hsl_lcore *lcore = id == LCORE_ID_ANY ? pthread_getspecific(dpdk->thread_key) : NULL;
     struct hsl_error error;
+    struct hsl_lcore *lcore = HSL_FOR_LAYOUT(hsl_lazy_hold)(
+        dpdk->heap, id != LCORE_ID_ANY ? HOLDER_LCORE_ID : HOLDER_THREAD, NULL, &error);
 
-    if (lcore != NULL)
-        return lcore;
-    lcore = hsl_lcore_attach(dpdk->heap, HSL_CPU_CURRENT, &error);
     if (lcore == NULL)
         return fail_with(error.code);
-    if (id != LCORE_ID_ANY) {
+    if (id != LCORE_ID_ANY)
         dpdk->lcores[id + 1] = lcore;
-    } else if (pthread_setspecific(dpdk->thread_key, lcore) != 0) {
-        hsl_lcore_detach(lcore);
-        return fail_with(ENOMEM);
-    }
     return lcore;
 }

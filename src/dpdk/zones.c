@@ -45,7 +45,7 @@ static const struct rte_memzone *reserve_piece(struct hsl_dpdk *dpdk, int node, 
                                              : 0;
     char name[RTE_MEMZONE_NAMESIZE];
 
-    snprintf(name, sizeof(name), "hsl.%s.%x", dpdk->name,
+    snprintf(name, sizeof(name), ZONE_PREFIX "%s.%x", dpdk->name,
              dpdk->directory->zone_serial++ & 0xffffff);
     for (bytes = min_size(bytes, ZONE_MAX_BYTES); bytes != 0;
          bytes = align_down(bytes / 2, ZONE_UNIT)) {
@@ -166,6 +166,21 @@ int hsl_dpdk_zones_add(struct hsl_dpdk *dpdk, int node, size_t bytes,
 void hsl_dpdk_zones_free(struct directory *directory)
 {
     free_list(directory->newest_zone);
+}
+
+static void forget_if_inside(const struct rte_memzone *memzone, void *context)
+{
+    const void **address = context;
+
+    if ((uintptr_t)*address - memzone->addr_64 < memzone->len &&
+        strncmp(memzone->name, ZONE_PREFIX, strlen(ZONE_PREFIX)) == 0)
+        *address = NULL;
+}
+
+bool hsl_dpdk_zones_hold(const void *address)
+{
+    rte_memzone_walk(forget_if_inside, (void *)&address);
+    return address == NULL;
 }
 
 static rte_iova_t iova_in(const struct zone *zone, uintptr_t address)

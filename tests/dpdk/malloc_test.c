@@ -117,15 +117,6 @@ TEST(a_second_free_is_noticed_whichever_threads_free)
     }
 }
 
-TEST(an_object_of_rte_malloc_is_refused)
-{
-    void *theirs = rte_malloc(NULL, 64, 0);
-
-    hsl_rte_free(theirs);
-    assert_int_equal(claim_misuse(), HSL_MISUSE_FOREIGN_POINTER);
-    rte_free(theirs);
-}
-
 int test_counterparts(void)
 {
     const struct CMUnitTest counterparts[] = {
@@ -134,7 +125,6 @@ int test_counterparts(void)
         HEAP_TEST(zmalloc_and_calloc_clear_on_any_thread),
         HEAP_TEST(realloc_keeps_the_contents_on_any_thread),
         HEAP_TEST(a_second_free_is_noticed_whichever_threads_free),
-        HEAP_TEST(an_object_of_rte_malloc_is_refused),
     };
 
     return cmocka_run_group_tests(counterparts, NULL, NULL);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <rte_ethdev.h>
+#include <rte_malloc.h>
 #include <rte_random.h>
 
 #include "fixture.h"
@@ -19,10 +20,14 @@
 #define LARGEST (300 * KIB)
 /* For each thread: a batch or one large object, and what it has yet to put in the table. */
 #define LOSS_PER_KILL (3 * 2 * LARGEST)
+/* For each thread: what its last call was moving, which its handle has counted or has not. */
+#define UNREPORTED_PER_KILL (2 * (LARGEST + 64 * KIB))
 #define POOL_OBJECTS 4095
 
 static struct board {
     atomic_uint ready; /* threads of the secondary */
+    atomic_uint joins;
+    atomic_size_t hoarded;
     size_t *_Atomic table[512];
 } * board;
 
@@ -105,18 +110,60 @@ static void drain_pool(struct rte_mempool *pool)
     rte_mempool_put_bulk(pool, objects, POOL_OBJECTS);
 }
 
+/* Keeps half of what it allocates, and waits for the kill between two calls. */
+static void hoard(void)
+{
+    for (size_t size = 64; size <= 256 * KIB; size *= 2) {
+        hsl_rte_free(hsl_rte_malloc(NULL, size, 0));
+        board->hoarded += hsl_heap_usable_size(hsl_dpdk_heap(dpdk), hsl_rte_malloc(NULL, size, 0));
+    }
+    for (board->ready = 2;;)
+        pause();
+}
+
+static void exit_on_abort(int signal __rte_unused)
+{
+    _exit(SIGABRT);
+}
+
+/* Joins and leaves for as long as the primary makes and ends its heap. */
+static int knock(void)
+{
+    for (board->ready = 2; board->ready != 0; usleep(rte_rand_max(2000))) {
+        dpdk = hsl_dpdk_join(&(struct hsl_dpdk_config){.name = "test"}, NULL);
+        RTE_VERIFY(dpdk != NULL || rte_errno == ENOENT);
+        if (dpdk != NULL) {
+            hsl_rte_free(unseal(seal(hsl_rte_malloc(NULL, 1000, 0), 1000)));
+            board->joins++;
+            RTE_VERIFY(hsl_dpdk_destroy(dpdk, NULL) == 0);
+        }
+    }
+    return rte_eal_cleanup();
+}
+
 /* Exits with the error's code if it cannot join. */
 static int secondary_main(const char *role)
 {
     struct hsl_error error;
 
+    board = rte_memzone_lookup("board")->addr;
+    if (strcmp(role, "outsider") == 0) {
+        signal(SIGABRT, exit_on_abort);
+        hsl_rte_free(board->table[1]);
+        board->table[1] = NULL;
+        hsl_rte_free(board->table[0]);
+        return 0;
+    }
+    if (strcmp(role, "knock") == 0)
+        return knock();
     dpdk = hsl_dpdk_join(&(struct hsl_dpdk_config){.name = "test"}, &error);
     if (dpdk == NULL)
         return error.code;
-    board = rte_memzone_lookup("board")->addr;
     if (strcmp(role, "churn") == 0) {
         rte_eal_remote_launch(churn, NULL, WORKER);
         churn(NULL);
+    } else if (strcmp(role, "hoard") == 0) {
+        hoard();
     } else if (strcmp(role, "drain") == 0) {
         drain_pool(rte_mempool_lookup("objects"));
     } else {
@@ -146,9 +193,9 @@ static pid_t start_secondary(const char *role)
     return child_start(become_secondary, (void *)role);
 }
 
-static pid_t start_churning(void)
+static pid_t start_until_ready(const char *role)
 {
-    pid_t secondary = start_secondary("churn");
+    pid_t secondary = start_secondary(role);
 
     for (int waited = 0; board->ready < 2; waited++) {
         fail_unless(waited < 60000, "the secondary did not start");
@@ -184,6 +231,49 @@ TEST(another_layout_is_refused)
     ++*format;
     assert_int_equal(child_wait(start_secondary("visit")), EPROTO);
     --*format;
+}
+
+TEST(a_process_that_has_not_joined_frees_eal_objects_only)
+{
+    void *ours = hsl_rte_malloc(NULL, 64, 0);
+
+    board->table[0] = ours;
+    board->table[1] = rte_malloc(NULL, 64, 0);
+    assert_int_equal(child_wait(start_secondary("outsider")), SIGABRT);
+    assert_null(board->table[1]);
+    board->table[0] = NULL;
+    hsl_rte_free(ours);
+}
+
+TEST(a_join_beside_a_destroy_gets_the_heap_or_an_error)
+{
+    const struct hsl_dpdk_config config = {.name = "test", .bytes_per_node = 4 * MIB};
+    pid_t secondary = start_until_ready("knock");
+
+    for (int round = 0; round < 100 || board->joins == 0; round++) {
+        struct hsl_dpdk *made = hsl_dpdk_create(&config, NULL);
+        int result;
+
+        require(made != NULL && round < 10000);
+        usleep(rte_rand_max(1000));
+        while ((result = hsl_dpdk_destroy(made, NULL)) == -EBUSY)
+            usleep(100);
+        assert_int_equal(result, 0);
+    }
+    board->ready = 0;
+    assert_int_equal(child_wait(secondary), 0);
+}
+
+TEST(a_kill_between_calls_loses_exactly_what_it_reports)
+{
+    struct hsl_recovery total = {0};
+
+    heap_setup(NULL);
+    kill_and_recover(start_until_ready("hoard"), &total);
+    assert_int_equal(total.in_use, heap_stats().in_use);
+    /* The checked build's guard zones count too. */
+    assert_in_range(total.in_use, board->hoarded, board->hoarded * (HSL_CHECKED ? 2 : 1));
+    assert_int_equal(hsl_dpdk_destroy(dpdk, NULL), 0);
 }
 
 static struct rte_mempool *make_pool(void)
@@ -270,7 +360,7 @@ TEST(the_primary_survives_random_kills_under_traffic)
 
     require(rte_eal_remote_launch(forward, pool, WORKER) == 0);
     for (unsigned long i = 0; i < kills; i++) {
-        pid_t secondary = start_churning();
+        pid_t secondary = start_until_ready("churn");
 
         assert_int_equal(hsl_dpdk_recover(dpdk, &total, NULL), 0);
         usleep(rte_rand_max(20000));
@@ -298,6 +388,7 @@ TEST(the_primary_survives_random_kills_under_traffic)
                   kills, (unsigned long)forwarded, lost, reported, usable / MIB, objects_lost);
     assert_int_equal(total.lcores, kills * rte_lcore_count());
     assert_in_range(lost, 0, kills * LOSS_PER_KILL);
+    assert_in_range(llabs((int64_t)lost - reported), 0, kills * UNREPORTED_PER_KILL);
     assert_in_range(objects_lost, 0, kills * 2 * 2 * BURST);
     assert_true(usable > 4 * HEAP_BYTES);
     assert_int_equal(hsl_dpdk_destroy(dpdk, NULL), 0);
@@ -309,7 +400,7 @@ TEST(the_heap_outlasts_a_live_secondary)
 
     heap_setup(NULL);
 
-    pid_t secondary = start_churning();
+    pid_t secondary = start_until_ready("churn");
 
     assert_int_equal(hsl_dpdk_destroy(dpdk, &error), -EBUSY);
     assert_contains(error.message, "still uses");
@@ -326,6 +417,9 @@ int main(int argc, char **argv)
         HEAP_TEST(each_process_frees_what_the_other_allocated),
         HEAP_TEST(another_layout_is_refused),
         HEAP_TEST(the_driver_withholds_nothing_from_another_process),
+        HEAP_TEST(a_process_that_has_not_joined_frees_eal_objects_only),
+        cmocka_unit_test(a_join_beside_a_destroy_gets_the_heap_or_an_error),
+        cmocka_unit_test(a_kill_between_calls_loses_exactly_what_it_reports),
         cmocka_unit_test(the_heap_outlasts_a_live_secondary),
         cmocka_unit_test(the_primary_survives_random_kills_under_traffic),
     };

@@ -13,6 +13,8 @@
 #define SAMPLES_PER_PROCESS 5
 #define DEFAULT_HEAP (256 * MIB)
 #define BATCH_BYTES (4 * GIB)
+/* rte_malloc's time for a drift grows with the square of the heap, and its share stays the same. */
+#define RTE_MALLOC_DRIFT_HEAP (8 * MIB)
 #define SHIFT_STEP (2 * MIB)
 
 static bool crosses_cores(const struct workload *workload)
@@ -59,6 +61,8 @@ static size_t reservation_of(const struct options *options, const struct result 
     bytes = max_size(bytes, DEFAULT_HEAP);
     if (workload->suites == SUITE_CAPACITY)
         bytes = options->lcores * BYTES_PER_LCORE;
+    if (workload->history == HISTORY_DRIFT && allocator->kind == KIND_RTE_MALLOC)
+        bytes = RTE_MALLOC_DRIFT_HEAP;
     if (workload->heap_bytes != 0)
         bytes = workload->heap_bytes;
     if (options->reservation != 0)

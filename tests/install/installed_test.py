@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import unittest
+from pathlib import Path
 
 import captures
 import tap
@@ -16,6 +17,7 @@ from installation import (
     Installation,
     assert_runs,
     consumer,
+    described,
     needed,
     new_folder,
 )
@@ -91,6 +93,16 @@ class Files(unittest.TestCase):
             driver = INSTALLED.lib / "librte_mempool_hugeslab.so"
             self.assertEqual(symbols(driver, "--dynamic"), set())
             self.assertNotRegex(" ".join(needed(driver)), "rte_|hugeslab")
+
+    @unittest.skipUnless("hugeslab-dpdk" in INSTALLED.packages, "needs DPDK")
+    def test_an_option_puts_the_driver_in_dpdks_plugin_folder(self):
+        build = new_folder()
+        options = ["-Ddpdk_plugin=true", "-Dtests=disabled", "-Dprograms=disabled"]
+        output("meson", "setup", *options, build, SOURCE)
+        plugin = f"{build}/src/mempool/librte_mempool_hugeslab.so"
+        folder = Path(described(build, "installed")[plugin]).parent
+        self.assertTrue((folder / "librte_mempool_ring.so").exists())
+        self.assertRegex(folder.name, r"^pmds-")
 
     def test_core_needs_neither_dpdk_nor_liburing(self):
         libraries = needed(INSTALLED.lib / "libhugeslab.so")

@@ -58,6 +58,7 @@ class Runs:
                 for row in workload["rows"]:
                     if "error" not in row:
                         self.rows[workload["name"], row["allocator"]].append(row)
+        self.histories = [history for report in reports for history in report["capacity"]]
         self.main = [name for name, workload in self.workloads.items() if workload["in_mean"]]
 
     def having(self, workloads: Iterable[str], allocators: Iterable[str] = ()) -> list[str]:
@@ -142,9 +143,8 @@ def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
 
 
 def print_capacities(runs: Runs) -> None:
-    histories = [history for report in runs.reports for history in report["capacity"]]
     percents: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for history in histories:
+    for history in runs.histories:
         for row in history["rows"]:
             percents[history["name"], row["allocator"]] += row.get("samples", [])
     columns = list(dict.fromkeys(allocator for _, allocator in percents))
@@ -153,7 +153,7 @@ def print_capacities(runs: Runs) -> None:
         ["", "required", *columns],
         (
             [name, str(required), *(digits(median(percents[name, a] or [nan])) for a in columns)]
-            for name, required in {h["name"]: h["required"] for h in histories}.items()
+            for name, required in {h["name"]: h["required"] for h in runs.histories}.items()
         ),
     )
 

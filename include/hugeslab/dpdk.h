@@ -243,8 +243,7 @@ HSL_INLINE void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned a
 {
     void *object = NULL;
 
-    /* At this alignment the cache has nothing for size 0. */
-    if (HSL_LIKELY(socket == SOCKET_ID_ANY || socket == HSL_RTE_THREAD.socket))
+    if (HSL_LIKELY((socket == SOCKET_ID_ANY || socket == HSL_RTE_THREAD.socket) && size != 0))
         object = hsl_alloc_aligned_cached(HSL_RTE_THREAD.lcore, size, hsl_rte_align(align));
     return HSL_LIKELY(object != NULL)
                ? object

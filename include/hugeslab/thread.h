@@ -52,7 +52,7 @@ HSL_INLINE void hsl_thread_free(void *object);
 HSL_API HSL_NODISCARD void *hsl_thread_realloc(void *object, size_t size);
 HSL_API size_t hsl_thread_usable_size(const void *object);
 
-/* ---- As in hugeslab/pool.h, for pools of the chosen heap ---- */
+/* ---- As in hugeslab/pool.h, for any pool. Only those of the chosen heap are cached. ---- */
 
 HSL_INLINE HSL_NODISCARD void *hsl_thread_pool_get(struct hsl_pool *pool);
 HSL_INLINE void hsl_thread_pool_put(struct hsl_pool *pool, void *object);
@@ -78,6 +78,7 @@ HSL_API struct hsl_lcore *HSL_FOR_LAYOUT(hsl_thread_attach)(void);
 HSL_API void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size);
 HSL_API void *HSL_FOR_LAYOUT(hsl_thread_aligned_alloc_slow)(size_t align, size_t size);
 HSL_API void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object);
+HSL_API struct hsl_heap *HSL_FOR_LAYOUT(hsl_thread_pool_heap)(const struct hsl_pool *pool);
 
 /*
  * For hugeslab-dpdk, so that a thread has one lcore on a heap: see src/thread/lazy.h.
@@ -132,45 +133,57 @@ HSL_INLINE void hsl_thread_free(void *object)
         HSL_FOR_LAYOUT(hsl_thread_free_slow)(object);
 }
 
+/* The caller's lcore, or NULL if it has none on the heap that the pool lies in. */
+HSL_PRIVATE struct hsl_lcore *hsl_thread_pool_lcore(const struct hsl_pool *pool)
+{
+    if (HSL_LIKELY(hsl_thread_window_holds(pool)))
+        return HSL_THREAD.lcore;
+    return HSL_FOR_LAYOUT(hsl_thread_pool_heap)(pool) == hsl_thread_heap() ? hsl_thread_lcore()
+                                                                           : NULL;
+}
+
 HSL_INLINE void *hsl_thread_pool_get(struct hsl_pool *pool)
 {
-    struct hsl_lcore *lcore = hsl_thread_lcore();
+    struct hsl_lcore *lcore = hsl_thread_pool_lcore(pool);
     void *object;
 
     if (HSL_LIKELY(lcore != NULL))
         return hsl_pool_get(lcore, pool);
-    return hsl_heap_pool_get(hsl_thread_heap(), pool, &object, 1) == 0 ? object : NULL;
+    return hsl_heap_pool_get(HSL_FOR_LAYOUT(hsl_thread_pool_heap)(pool), pool, &object, 1) == 0
+               ? object
+               : NULL;
 }
 
 HSL_INLINE void hsl_thread_pool_put(struct hsl_pool *pool, void *object)
 {
-    struct hsl_lcore *lcore = hsl_thread_lcore();
+    struct hsl_lcore *lcore = hsl_thread_pool_lcore(pool);
 
     if (HSL_LIKELY(lcore != NULL)) {
         hsl_pool_put(lcore, pool, object);
     } else {
         void *in_memory = object;
 
-        hsl_heap_pool_put(hsl_thread_heap(), pool, &in_memory, 1);
+        hsl_heap_pool_put(HSL_FOR_LAYOUT(hsl_thread_pool_heap)(pool), pool, &in_memory, 1);
     }
 }
 
 HSL_INLINE int hsl_thread_pool_get_bulk(struct hsl_pool *pool, void **objects, size_t count)
 {
-    struct hsl_lcore *lcore = hsl_thread_lcore();
+    struct hsl_lcore *lcore = hsl_thread_pool_lcore(pool);
 
     return HSL_LIKELY(lcore != NULL) ? hsl_pool_get_bulk(lcore, pool, objects, count)
-                                     : hsl_heap_pool_get(hsl_thread_heap(), pool, objects, count);
+                                     : hsl_heap_pool_get(HSL_FOR_LAYOUT(hsl_thread_pool_heap)(pool),
+                                                         pool, objects, count);
 }
 
 HSL_INLINE void hsl_thread_pool_put_bulk(struct hsl_pool *pool, void *const *objects, size_t count)
 {
-    struct hsl_lcore *lcore = hsl_thread_lcore();
+    struct hsl_lcore *lcore = hsl_thread_pool_lcore(pool);
 
     if (HSL_LIKELY(lcore != NULL))
         hsl_pool_put_bulk(lcore, pool, objects, count);
     else
-        hsl_heap_pool_put(hsl_thread_heap(), pool, objects, count);
+        hsl_heap_pool_put(HSL_FOR_LAYOUT(hsl_thread_pool_heap)(pool), pool, objects, count);
 }
 
 #ifdef __cplusplus

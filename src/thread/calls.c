@@ -80,6 +80,14 @@ void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
         hsl_heap_free(hsl_thread_heap(), object);
 }
 
+/* The window stays where the thread's objects are. */
+struct hsl_heap *HSL_FOR_LAYOUT(hsl_thread_pool_heap)(const struct hsl_pool *pool)
+{
+    struct hsl_heap *chosen = hsl_thread_heap();
+
+    return chosen != NULL && hsl_heap_owns(chosen, pool) ? chosen : other_heap_of(pool);
+}
+
 size_t hsl_thread_usable_size(const void *object)
 {
     if (!is_ours(object)) {

@@ -162,6 +162,29 @@ TEST(objects_of_a_former_heap_go_back_to_it)
     hsl_heap_destroy(next[1]);
 }
 
+TEST(a_pool_of_a_former_heap_still_works)
+{
+    const struct hsl_pool_config config = {.count = 2, .object_size = 64, .cache_size = 1};
+    struct hsl_heap *former = make_heap(), *next[] = {NULL, make_heap()};
+    struct hsl_pool *pool = hsl_pool_create(former, HSL_NODE_ANY, &config, NULL);
+    struct hsl_pool_stats stats;
+    void *objects[2];
+
+    for (size_t i = 0; i < COUNT_OF(next); i++) {
+        require(pool != NULL && hsl_thread_use_heap(former, NULL) == 0);
+        require(hsl_thread_pool_get_bulk(pool, objects, 2) == 0);
+        require(hsl_thread_use_heap(next[i], NULL) == 0);
+        hsl_thread_free(hsl_thread_malloc(100));
+        hsl_thread_pool_put(pool, objects[0]);
+        assert_ptr_equal(hsl_thread_pool_get(pool), objects[0]);
+        hsl_thread_pool_put_bulk(pool, objects, 2);
+        hsl_pool_read_stats(pool, &stats);
+        assert_int_equal(stats.in_use + stats.cached, 0);
+    }
+    hsl_heap_destroy(former);
+    hsl_heap_destroy(next[1]);
+}
+
 static atomic_bool stopping;
 
 static void *free_libc_objects(void *context)
@@ -235,6 +258,7 @@ int main(void)
         cmocka_unit_test(a_thread_may_exit_while_its_heap_is_replaced),
         cmocka_unit_test(a_thread_that_came_too_late_to_detach_is_not_written_to),
         cmocka_unit_test(objects_of_a_former_heap_go_back_to_it),
+        cmocka_unit_test(a_pool_of_a_former_heap_still_works),
         cmocka_unit_test(other_heaps_may_come_and_go_beside_a_free),
         cmocka_unit_test(a_grow_beside_a_destroy_finishes_or_is_refused),
         cmocka_unit_test(a_forked_child_leaves_the_parents_heaps_alone),

@@ -134,6 +134,7 @@ TEST(a_refused_pool_counts_once_and_says_how_much_more_it_needs)
     assert_fails_with(make_mbufs(count), ENOMEM);
     rte_openlog_stream(NULL);
     fclose(log);
+    assert_int_equal(heap_stats().events.failed_allocations, 1);
     /* 840 of these mbufs lie in 2 MiB, and one in 4 KiB. */
     assert_contains(message, rte_eal_has_hugepages() ? "mempool \"mbufs\" needs 39 MiB"
                                                      : "mempool \"mbufs\" needs 63 MiB");

@@ -3,6 +3,7 @@
  * secondary_test EAL_OPTION... -- KILLS: a primary, and secondaries with the same lcore ids, which
  * are this program again. They swap objects through a table, since a ring does not survive a kill.
  */
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -26,13 +27,13 @@
 
 static struct board {
     atomic_uint ready; /* threads of the secondary */
-    atomic_uint joins;
     atomic_size_t hoarded;
     size_t *_Atomic table[512];
 } * board;
 
 static char **arguments;
 static unsigned long kills;
+static bool lookups_pause;
 static atomic_bool stopping;
 static atomic_ulong forwarded;
 
@@ -126,19 +127,16 @@ static void exit_on_abort(int signal __rte_unused)
     _exit(SIGABRT);
 }
 
-/* Joins and leaves for as long as the primary makes and ends its heap. */
-static int knock(void)
+/* Replaces EAL's, to hold a join between finding the heap and entering it. */
+const struct rte_memzone *rte_memzone_lookup(const char *name)
 {
-    for (board->ready = 2; board->ready != 0; usleep(rte_rand_max(2000))) {
-        dpdk = hsl_dpdk_join(&(struct hsl_dpdk_config){.name = "test"}, NULL);
-        RTE_VERIFY(dpdk != NULL || rte_errno == ENOENT);
-        if (dpdk != NULL) {
-            hsl_rte_free(unseal(seal(hsl_rte_malloc(NULL, 1000, 0), 1000)));
-            board->joins++;
-            RTE_VERIFY(hsl_dpdk_destroy(dpdk, NULL) == 0);
-        }
-    }
-    return rte_eal_cleanup();
+    const struct rte_memzone *(*real)(const char *) = dlsym(RTLD_NEXT, "rte_memzone_lookup");
+    const struct rte_memzone *found = real(name);
+
+    if (lookups_pause)
+        for (board->ready = 2; board->ready != 0;)
+            usleep(1000);
+    return found;
 }
 
 /* Exits with the error's code if it cannot join. */
@@ -154,8 +152,7 @@ static int secondary_main(const char *role)
         hsl_rte_free(board->table[0]);
         return 0;
     }
-    if (strcmp(role, "knock") == 0)
-        return knock();
+    lookups_pause = strcmp(role, "slow") == 0;
     dpdk = hsl_dpdk_join(&(struct hsl_dpdk_config){.name = "test"}, &error);
     if (dpdk == NULL)
         return error.code;
@@ -245,23 +242,17 @@ TEST(a_process_that_has_not_joined_frees_eal_objects_only)
     hsl_rte_free(ours);
 }
 
-TEST(a_join_beside_a_destroy_gets_the_heap_or_an_error)
+TEST(the_heap_outlasts_a_join_that_has_found_it)
 {
-    const struct hsl_dpdk_config config = {.name = "test", .bytes_per_node = 4 * MIB};
-    pid_t secondary = start_until_ready("knock");
+    struct hsl_error error;
+    pid_t secondary = start_until_ready("slow");
+    int result = hsl_dpdk_destroy(dpdk, &error);
 
-    for (int round = 0; round < 100 || board->joins == 0; round++) {
-        struct hsl_dpdk *made = hsl_dpdk_create(&config, NULL);
-        int result;
-
-        require(made != NULL && round < 10000);
-        usleep(rte_rand_max(1000));
-        while ((result = hsl_dpdk_destroy(made, NULL)) == -EBUSY)
-            usleep(100);
-        assert_int_equal(result, 0);
-    }
     board->ready = 0;
     assert_int_equal(child_wait(secondary), 0);
+    assert_int_equal(result, -EBUSY);
+    assert_contains(error.message, "joining");
+    empty_table();
 }
 
 TEST(a_kill_between_calls_loses_exactly_what_it_reports)
@@ -418,7 +409,7 @@ int main(int argc, char **argv)
         HEAP_TEST(another_layout_is_refused),
         HEAP_TEST(the_driver_withholds_nothing_from_another_process),
         HEAP_TEST(a_process_that_has_not_joined_frees_eal_objects_only),
-        cmocka_unit_test(a_join_beside_a_destroy_gets_the_heap_or_an_error),
+        HEAP_TEST(the_heap_outlasts_a_join_that_has_found_it),
         cmocka_unit_test(a_kill_between_calls_loses_exactly_what_it_reports),
         cmocka_unit_test(the_heap_outlasts_a_live_secondary),
         cmocka_unit_test(the_primary_survives_random_kills_under_traffic),

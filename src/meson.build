@@ -44,6 +44,7 @@ engine_sources = depot_sources + files(
 mapping_sources = files(
     'os/cgroup.c',
     'os/inspect.c',
+    'os/pages.c',
     'os/process.c',
     'os/reserve.c',
     'os/supply.c',
@@ -72,7 +73,7 @@ core_args = ['-fno-semantic-interposition', '-fno-plt']
 
 hugeslab_lib = both_libraries('hugeslab', engine_sources, setup_sources,
                               c_args: core_args,
-                              dependencies: [hwloc_dep, numa_dep],
+                              dependencies: [hwloc_dep, numa_dep, threads_dep],
                               kwargs: library_options)
 # No library exports hsl_error_set(), so each adapter has a copy.
 library_options += {'objects': hugeslab_lib.extract_objects('base/error.c')}
@@ -81,7 +82,7 @@ hugeslab_dep = declare_dependency(link_with: hugeslab_lib.get_shared_lib(),
 # For tests that call what the shared library hides.
 internal_dep = declare_dependency(link_with: hugeslab_lib.get_static_lib(),
                                   include_directories: private_include,
-                                  dependencies: [hwloc_dep, numa_dep])
+                                  dependencies: [hwloc_dep, numa_dep, threads_dep])
 hugeslab_static_dep = declare_dependency(link_with: hugeslab_lib.get_static_lib(),
                                          include_directories: public_include)
 meson.override_dependency(

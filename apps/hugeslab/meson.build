@@ -2,7 +2,7 @@ hugeslab_program = executable(
     'hugeslab',
     'main.c',
     'doctor.c', 'doctor_survey.c', 'doctor_trial.c',
-    'run.c', 'run_command.c', 'run_report.c',
+    'run.c', 'run_command.c', 'run_report.c', 'run_signals.c', 'run_witness.c',
     objects: hugeslab_malloc_lib.extract_objects('settings.c'),
     c_args: ['-DHUGESLAB_VERSION="@0@"'.format(meson.project_version()),
              '-DHUGESLAB_LIBDIR="@0@"'.format(get_option('libdir')),

@@ -55,29 +55,42 @@ static bool flag(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-static void print_limit(const char *label, const json_t *bytes)
+static void print_limit(const char *label, const json_t *bytes, const char *remark)
 {
-    printf("%-30s%s\n", label,
-           json_is_integer(bytes) ? SIZE_TEXT(json_integer_value(bytes)) : "none");
+    printf("%-30s%s%s\n", label,
+           json_is_integer(bytes) ? SIZE_TEXT(json_integer_value(bytes)) : "none", remark);
+}
+
+/* "2 MiB" for the key "2M". */
+static struct size_text page_size_named(const char *key)
+{
+    size_t bytes = 0;
+
+    hsl_size_parse(key, &bytes, NULL);
+    return hsl_size_text(bytes);
 }
 
 static void print_nodes(const json_t *nodes)
 {
-    const json_t *node;
+    const json_t *node, *pool;
+    const char *key;
+    char cell[48];
     size_t index;
 
-    printf("%-6s%-20s%-20s%s\n", "node", "2 MiB free/total", "1 GiB free/total", "CPUs");
+    printf("%-6s", "node");
+    json_object_foreach(json_object_get(json_array_get(nodes, 0), "hugepages"), key, pool)
+    {
+        snprintf(cell, sizeof(cell), "%s free/total", page_size_named(key).text);
+        printf("%-20s", cell);
+    }
+    puts("CPUs");
     json_array_foreach(nodes, index, node)
     {
         printf("%-6lld", number(node, "node"));
-        for (enum hsl_pages kind = HSL_PAGES_2M; kind <= HSL_PAGES_1G; kind++) {
-            json_t *pool =
-                json_object_get(json_object_get(node, "hugepages"), hsl_pages_name(kind));
-            char counts[48];
-
-            snprintf(counts, sizeof(counts), "%lld/%lld", number(pool, "free"),
-                     number(pool, "total"));
-            printf("%-20s", json_is_object(pool) ? counts : "unsupported");
+        json_object_foreach(json_object_get(node, "hugepages"), key, pool)
+        {
+            snprintf(cell, sizeof(cell), "%lld/%lld", number(pool, "free"), number(pool, "total"));
+            printf("%-20s", json_is_object(pool) ? cell : "unsupported");
         }
         fputs(*string(node, "cpus") != '\0' ? string(node, "cpus") : "none", stdout);
         if (number(node, "served_by") != number(node, "node"))
@@ -88,13 +101,19 @@ static void print_nodes(const json_t *nodes)
 
 static void print_settings(const json_t *report)
 {
-    const json_t *hugetlb = json_object_get(report, "hugetlb_cgroup_limit");
+    const json_t *limit;
+    const char *key;
+    char label[64];
 
     printf("\n%-30s%s\n", "transparent hugepages", string(report, "thp"));
-    print_limit("hugetlb cgroup limit, 2 MiB", json_object_get(hugetlb, "2M"));
-    print_limit("hugetlb cgroup limit, 1 GiB", json_object_get(hugetlb, "1G"));
-    print_limit("memory cgroup limit", json_object_get(report, "memory_cgroup_limit"));
-    print_limit("memlock limit", json_object_get(report, "memlock_limit"));
+    json_object_foreach(json_object_get(report, "hugetlb_cgroup_limit"), key, limit)
+    {
+        snprintf(label, sizeof(label), "hugetlb cgroup limit, %s", page_size_named(key).text);
+        print_limit(label, limit, "");
+    }
+    print_limit("memory cgroup limit", json_object_get(report, "memory_cgroup_limit"),
+                flag(report, "memory_cgroup_limits_hugetlb") ? ", hugepages included" : "");
+    print_limit("memlock limit", json_object_get(report, "memlock_limit"), "");
     printf("%-30s%s\n", "NUMA calls", flag(report, "numa_calls") ? "allowed" : "denied");
     printf("%-30s%s\n\n", "io_uring", flag(report, "io_uring") ? "allowed" : "denied");
 }

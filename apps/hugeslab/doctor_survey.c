@@ -31,6 +31,11 @@ static json_t *cpu_list(const struct topology *topology, int node)
     return list;
 }
 
+static json_t *limit_or_null(size_t bytes)
+{
+    return bytes > INT64_MAX ? json_null() : json_integer((json_int_t)bytes);
+}
+
 static json_t *pool_counts(int node, size_t page_size)
 {
     struct hugepage_pool pool;
@@ -40,24 +45,39 @@ static json_t *pool_counts(int node, size_t page_size)
     return json_pack("{s:I, s:I}", "total", (json_int_t)pool.total, "free", (json_int_t)pool.free);
 }
 
+static json_t *hugetlb_limit(int node, size_t page_size)
+{
+    (void)node;
+    return limit_or_null(hsl_os_hugetlb_limit(page_size).bytes);
+}
+
+/* A member for 2M and 1G, and for each other size that the kernel has, smallest first. */
+static json_t *by_page_size(json_t *(*describe)(int node, size_t page_size), int node)
+{
+    json_t *members = json_object();
+    struct hugepage_pool pool;
+
+    for (size_t i = HUGETLB_SIZES; i-- > 0;) {
+        size_t size = hsl_hugetlb_sizes[i];
+
+        if (size == HUGE_PAGE || size == GIB || hsl_os_hugepages(HSL_NODE_ANY, size, &pool) == 0)
+            json_object_set_new(members, hsl_os_hugetlb_label(size).text, describe(node, size));
+    }
+    return members;
+}
+
 static json_t *survey_nodes(const struct topology *topology)
 {
     json_t *nodes = json_array();
 
     for (int node = 0; node < HSL_MAX_NODES; node++) {
         if (has_node(topology->nodes, node))
-            json_array_append_new(nodes, json_pack("{s:i, s:o, s:i, s:{s:o, s:o}}", "node", node,
-                                                   "cpus", cpu_list(topology, node), "served_by",
-                                                   topology->served_by[node], "hugepages", "2M",
-                                                   pool_counts(node, HUGE_PAGE), "1G",
-                                                   pool_counts(node, GIB)));
+            json_array_append_new(nodes, json_pack("{s:i, s:o, s:i, s:o}", "node", node, "cpus",
+                                                   cpu_list(topology, node), "served_by",
+                                                   topology->served_by[node], "hugepages",
+                                                   by_page_size(pool_counts, node)));
     }
     return nodes;
-}
-
-static json_t *limit_or_null(size_t bytes)
-{
-    return bytes > INT64_MAX ? json_null() : json_integer((json_int_t)bytes);
 }
 
 static bool may_lock_any_amount(void)
@@ -113,11 +133,12 @@ void doctor_survey(json_t *report, const struct topology *topology, size_t need)
     struct hsl_error note;
 
     json_object_update_new(
-        report, json_pack("{s:o, s:s, s:{s:o, s:o}, s:o, s:b}", "nodes", survey_nodes(topology),
-                          "thp", hsl_os_thp_mode(), "hugetlb_cgroup_limit", "2M",
-                          limit_or_null(hsl_os_hugetlb_limit(HUGE_PAGE).bytes), "1G",
-                          limit_or_null(hsl_os_hugetlb_limit(GIB).bytes), "memory_cgroup_limit",
-                          limit_or_null(hsl_os_memory_limit().bytes), "numa_calls", numa_allowed));
+        report,
+        json_pack("{s:o, s:s, s:o, s:o, s:b, s:b}", "nodes", survey_nodes(topology), "thp",
+                  hsl_os_thp_mode(), "hugetlb_cgroup_limit",
+                  by_page_size(hugetlb_limit, HSL_NODE_ANY), "memory_cgroup_limit",
+                  limit_or_null(hsl_os_memory_limit().bytes), "memory_cgroup_limits_hugetlb",
+                  hsl_os_memory_limit_on_hugetlb().bytes != SIZE_MAX, "numa_calls", numa_allowed));
     if (hsl_os_check_thp(&note) != 0)
         doctor_add_problem(report, false, note.message);
     if (!numa_allowed)

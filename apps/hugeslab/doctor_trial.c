@@ -62,14 +62,13 @@ static void measure(json_t *report, struct hsl_heap *heap, const struct topology
     size_t allocations = exercise(lcore);
     long faults = page_faults() - before;
 
-    json_array_append_new(json_object_get(report, "heaps"),
-                          json_pack("{s:i, s:I, s:s, s:I, s:b, s:b, s:I, s:I}", "node",
-                                    region->node, "bytes", (json_int_t)region->bytes, "pages",
-                                    hsl_pages_name(region->pages), "page_size",
-                                    (json_int_t)region->page_size, "hugetlb",
-                                    region->pages == HSL_PAGES_2M || region->pages == HSL_PAGES_1G,
-                                    "bound", region->bound, "allocations", (json_int_t)allocations,
-                                    "page_faults", (json_int_t)faults));
+    json_array_append_new(
+        json_object_get(report, "heaps"),
+        json_pack("{s:i, s:I, s:s, s:I, s:b, s:b, s:I, s:I}", "node", region->node, "bytes",
+                  (json_int_t)region->bytes, "pages", hsl_pages_name(region->pages), "page_size",
+                  (json_int_t)region->page_size, "hugetlb", is_hugetlb(region->pages), "bound",
+                  region->bound, "allocations", (json_int_t)allocations, "page_faults",
+                  (json_int_t)faults));
 }
 
 /* Asked for too many hugepages, the kernel takes all the memory that it can find. */
@@ -118,6 +117,8 @@ void doctor_try_heaps(json_t *report, const struct topology *topology, size_t ne
         hsl_heap_destroy(heaps[node]);
     /* An empty pool hides a limit that would be met next. */
     if (lacking && hsl_os_check_hugetlb_limit(HUGE_PAGE, total, &error) != 0)
+        doctor_add_problem(report, true, error.message);
+    if (lacking && hsl_os_check_hugetlb_as_memory(total, &error) != 0)
         doctor_add_problem(report, true, error.message);
     if (lacking)
         check_host_size(report, total);

@@ -29,10 +29,14 @@ static size_t align_in(int flags)
 /* All usable bytes are zeroed, since a later rallocx() counts them as the caller's. */
 void *mallocx(size_t size, int flags)
 {
-    void *object = align_in(flags) == MALLOC_ALIGN ? malloc(size) : memalign(align_in(flags), size);
+    bool plain = align_in(flags) == MALLOC_ALIGN, zeroed = flags & ZERO_FLAG;
+    char *object = !plain   ? memalign(align_in(flags), size)
+                   : zeroed ? calloc(1, size)
+                            : malloc(size);
+    size_t cleared = plain ? size : 0;
 
-    if (object != NULL && flags & ZERO_FLAG)
-        memset(object, 0, malloc_usable_size(object));
+    if (object != NULL && zeroed)
+        memset(object + cleared, 0, malloc_usable_size(object) - cleared);
     return object;
 }
 

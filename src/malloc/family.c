@@ -1,35 +1,64 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* malloc and its relatives. None calls another by name, which a program might have replaced. */
+/*
+ * malloc and its relatives. A program may replace some of them, so one calls another by name
+ * exactly where glibc's does.
+ */
 #include "malloc/family.h"
 
 #include <malloc.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "malloc/glibc.h"
 #include "malloc/overflow.h"
 #include "malloc/record.h"
 #include "malloc/start.h"
-#include "os/supply.h"
 
+/* Clearing this much costs more than having the kernel supply the pages that get used. */
+#define SPARSE_BYTES (4 * MIB)
+
+/* For programs built before glibc 2.26. */
+EXPORT void cfree(void *object);
 /* C23. */
 EXPORT void free_sized(void *object, size_t size);
 EXPORT void free_aligned_sized(void *object, size_t align, size_t size);
 
-__attribute__((noinline)) void *hsl_family_allocate(size_t size, size_t align)
+/* From the heap, or else from glibc. `align` is a power of two. */
+__attribute__((noinline)) static void *allocate_slow(size_t size, size_t align)
 {
+    if (HSL_UNLIKELY(!hsl_process.started))
+        return hsl_glibc()->memalign(align, size);
     void *object = hsl_allocate_inside(size, align);
 
     return HSL_LIKELY(object != NULL) ? object : hsl_overflow_allocate(size, align);
 }
 
-__attribute__((noinline)) void hsl_family_free_slow(void *object)
+__attribute__((noinline)) static void free_slow(void *object)
 {
     if (process_owns(object))
         HSL_FOR_LAYOUT(hsl_thread_free_slow)(object);
     else if (object != NULL)
         hsl_overflow_free(object);
+}
+
+HSL_PRIVATE void *family_allocate_aligned(size_t size, size_t align)
+{
+    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
+
+    return HSL_LIKELY(object != NULL) ? object : allocate_slow(size, align);
+}
+
+HSL_PRIVATE void *family_allocate(size_t size)
+{
+    return family_allocate_aligned(size, MALLOC_ALIGN);
+}
+
+HSL_PRIVATE void family_free(void *object)
+{
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        hsl_free(HSL_THREAD.lcore, object);
+    else
+        free_slow(object);
 }
 
 EXPORT void *malloc(size_t size)
@@ -42,37 +71,55 @@ EXPORT void free(void *object)
     family_free(object);
 }
 
+void cfree(void *object)
+{
+    family_free(object);
+}
+
 void free_sized(void *object, size_t size)
 {
     (void)size;
-    family_free(object);
+    free(object);
 }
 
 void free_aligned_sized(void *object, size_t align, size_t size)
 {
     (void)align;
     (void)size;
-    family_free(object);
+    free(object);
 }
 
-/* Unless the heap is prefaulted, a large block takes memory only where it is used, as in glibc. */
-static void *clear(char *object, size_t size)
+/*
+ * Whether much of a large block has been cleared for calloc before. A table that lasts is cleared
+ * once, and has the heap's pages. A program that takes such blocks again and again counts on paying
+ * only for the pages that it touches.
+ */
+static bool is_cleared_again(const char *object, size_t size)
 {
-    char *end = object + size;
-    char *first = (char *)align_up((uintptr_t)object, HUGE_PAGE);
-    char *last = (char *)align_down((uintptr_t)end, HUGE_PAGE);
+    static _Atomic uintptr_t cleared_end;
+    uintptr_t start = (uintptr_t)object, end = atomic_load(&cleared_end);
 
-    if (hsl_process.prefaulted || first >= last || madvise(first, last - first, MADV_DONTNEED) != 0)
-        return memset(object, 0, size);
-    memset(last, 0, end - last);
-    return memset(object, 0, first - object);
+    if (end >= start + SPARSE_BYTES)
+        return true;
+    while (end < start + size && !atomic_compare_exchange_weak(&cleared_end, &end, start + size))
+        continue;
+    return false;
 }
 
 __attribute__((noinline)) static void *allocate_zeroed(size_t size)
 {
-    void *object = hsl_allocate_inside(size, MALLOC_ALIGN);
+    if (HSL_UNLIKELY(!hsl_process.started))
+        return hsl_glibc()->calloc(1, size);
+    void *object = hsl_allocate_inside(size, MALLOC_ALIGN), *fresh;
 
-    return object != NULL ? clear(object, size) : hsl_overflow_allocate_zeroed(size);
+    if (object == NULL)
+        return hsl_overflow_allocate_zeroed(size, true);
+    if (size >= SPARSE_BYTES && is_cleared_again(object, size) &&
+        (fresh = hsl_overflow_allocate_zeroed(size, false)) != NULL) {
+        family_free(object);
+        return fresh;
+    }
+    return memset(object, 0, size);
 }
 
 EXPORT void *calloc(size_t count, size_t size)
@@ -94,7 +141,7 @@ static void *move_outside(void *object, size_t size)
     return moved;
 }
 
-static void *resize(void *object, size_t size)
+EXPORT void *realloc(void *object, size_t size)
 {
     if (object == NULL)
         return family_allocate(size);
@@ -104,7 +151,7 @@ static void *resize(void *object, size_t size)
     }
     if (HSL_UNLIKELY(!process_owns(object)))
         return hsl_overflow_resize(object, size);
-    void *resized = hsl_thread_resize(object, size);
+    void *resized = size < hsl_process.size_limit ? hsl_thread_resize(object, size) : NULL;
 
     if (HSL_UNLIKELY(resized == NULL))
         return move_outside(object, size);
@@ -113,14 +160,9 @@ static void *resize(void *object, size_t size)
     return resized;
 }
 
-EXPORT void *realloc(void *object, size_t size)
-{
-    return resize(object, size);
-}
-
 EXPORT void *reallocarray(void *object, size_t count, size_t size)
 {
-    return resize(object, array_bytes(count, size));
+    return realloc(object, array_bytes(count, size));
 }
 
 EXPORT size_t malloc_usable_size(void *object)
@@ -164,12 +206,27 @@ EXPORT void *memalign(size_t align, size_t size)
 
 EXPORT void *valloc(size_t size)
 {
-    return hsl_family_allocate(size, getpagesize());
+    return allocate_slow(size, getpagesize());
 }
 
 EXPORT void *pvalloc(size_t size)
 {
     size_t page = getpagesize();
 
-    return hsl_family_allocate(max_size(size, align_up(size, page)), page);
+    return allocate_slow(max_size(size, align_up(size, page)), page);
 }
+
+#if __has_attribute(copy)
+#define ALIAS(name, of) EXPORT __typeof__(of)(name) __attribute__((alias(#of), copy(of)))
+#else
+#define ALIAS(name, of) EXPORT __typeof__(of)(name) __attribute__((alias(#of)))
+#endif
+
+/* glibc's other names for the same functions. */
+ALIAS(__libc_malloc, malloc);
+ALIAS(__libc_calloc, calloc);
+ALIAS(__libc_realloc, realloc);
+ALIAS(__libc_memalign, memalign);
+ALIAS(__libc_valloc, valloc);
+ALIAS(__libc_pvalloc, pvalloc);
+ALIAS(__libc_free, free);

@@ -2,8 +2,9 @@
 #include "malloc/glibc.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 
-#include "malloc/start.h"
+#include "malloc/warn.h"
 
 /* Each port's oldest symbol version, and that of aligned_alloc(). */
 #if defined(__x86_64__)
@@ -27,18 +28,28 @@ static void *find(const char *name, const char *version)
     return function;
 }
 
+static void *no_memory(size_t first, size_t second)
+{
+    (void)first;
+    (void)second;
+    return NULL;
+}
+
 const struct glibc *hsl_glibc(void)
 {
-    static struct glibc glibc;
+    /* Before glibc 2.34, dlvsym() itself calls calloc, and manages without the memory. */
+    static struct glibc glibc = {.calloc = no_memory, .memalign = no_memory};
+    static bool sought;
 
-    if (glibc.free == NULL) {
-        glibc.calloc = find("calloc", BASE_VERSION);
-        glibc.memalign = find("memalign", BASE_VERSION);
+    if (!sought) {
+        sought = true;
+        glibc.free = find("__libc_free", BASE_VERSION);
+        glibc.calloc = find("__libc_calloc", BASE_VERSION);
+        glibc.memalign = find("__libc_memalign", BASE_VERSION);
         glibc.aligned_alloc = find("aligned_alloc", C11_VERSION);
-        glibc.realloc = find("realloc", BASE_VERSION);
+        glibc.realloc = find("__libc_realloc", BASE_VERSION);
         glibc.usable_size = find("malloc_usable_size", BASE_VERSION);
         glibc.setenv = find("setenv", BASE_VERSION);
-        glibc.free = find("free", BASE_VERSION);
         /* glibc sets itself up in its first call, and counts on having one thread then. */
         glibc.free(glibc.calloc(1, 1));
     }

@@ -3,8 +3,8 @@
 malloc_map = meson.current_source_dir() / 'exports.map'
 hugeslab_malloc_lib = shared_library(
     'hugeslab-malloc',
-    'allocx.c', 'family.c', 'glibc.c', 'new.c', 'numa.c', 'overflow.c', 'record.c', 'settings.c',
-    'start.c',
+    'allocx.c', 'family.c', 'glibc.c', 'identity.c', 'new.c', 'numa.c', 'overflow.c', 'record.c',
+    'settings.c', 'start.c', 'warn.c',
     objects: [hugeslab_lib.extract_objects(engine_sources, mapping_sources),
               hugeslab_thread_lib.extract_objects(thread_sources)],
     c_args: ['-fno-plt', '-ftls-model=initial-exec', '-fsemantic-interposition', '-fexceptions',
@@ -13,5 +13,6 @@ hugeslab_malloc_lib = shared_library(
     gnu_symbol_visibility: 'hidden',
     link_args: ['-Wl,--version-script=' + malloc_map, '-Wl,--gc-sections', '-Wl,-z,nodelete'],
     link_depends: malloc_map,
-    dependencies: threads_dep,
+    dependencies: [threads_dep, cc.find_library('dl'),
+                   numa_dep.partial_dependency(compile_args: true, includes: true)],
     install: true)

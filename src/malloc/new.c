@@ -2,12 +2,17 @@
 /*
  * operator new and delete, by their mangled names, so that C programs need not load a C++ library.
  * As the standard says, each derived form calls a simpler one, which the program may have replaced.
+ * Behind the thread's cache they call malloc and free by name, as a C++ library's do. A program
+ * that has its own has no heap and so no cache, and gets every call.
  */
 #include <dlfcn.h>
+#include <stdlib.h>
 
 #include "base/atomic.h"
+#include "base/util.h"
 #include "malloc/family.h"
-#include "malloc/start.h"
+#include "malloc/identity.h"
+#include "malloc/warn.h"
 
 #define NEW "_Znwm"
 #define NEW_ARRAY "_Znam"
@@ -24,16 +29,6 @@
 #define OPERATOR(symbol, head)                                                                     \
     EXPORT head __asm__(symbol);                                                                   \
     head
-
-/* The linker's bounds of this library's code. */
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
-
-static bool is_ours(const void *function)
-{
-    return (uintptr_t)function >= (uintptr_t)__ehdr_start &&
-           (uintptr_t)function < (uintptr_t)__etext;
-}
 
 /*
  * The C++ library's own operator. It calls malloc again, and knows how to run the new-handler and
@@ -64,14 +59,27 @@ static void *library_operator(_Atomic(void *) *known, const char *name, const ch
             : ((__typeof__(self) *)library_operator(&known, name, version))(__VA_ARGS__);          \
     })
 
+/* aligned_alloc() takes only multiples of the alignment, and may answer 0 bytes with NULL. */
 static void *try_aligned(size_t size, size_t align)
 {
-    return is_power_of_two(align) ? family_allocate_aligned(size, align) : NULL;
+    void *object = hsl_alloc_aligned_cached(HSL_THREAD.lcore, size, align);
+
+    if (HSL_LIKELY(object != NULL) || !is_power_of_two(align) || size > SIZE_MAX - align)
+        return object;
+    return aligned_alloc(align, align_up(max_size(size, 1), align));
+}
+
+HSL_PRIVATE void release(void *object)
+{
+    if (HSL_LIKELY(hsl_thread_window_holds(object)))
+        hsl_free(HSL_THREAD.lcore, object);
+    else
+        free(object);
 }
 
 __attribute__((noinline)) static void *new_slow(size_t size)
 {
-    return OR_LIBRARY(hsl_family_allocate(size, MALLOC_ALIGN), new_slow, NEW, PLAIN_VERSION, size);
+    return OR_LIBRARY(malloc(size), new_slow, NEW, PLAIN_VERSION, size);
 }
 
 OPERATOR(NEW, void *new_one(size_t size))
@@ -101,38 +109,41 @@ OPERATOR(NEW_ARRAY ALIGNED, void *new_array_aligned(size_t size, size_t align))
 
 OPERATOR(NEW NOTHROW, void *new_nothrow(size_t size, const void *tag))
 {
-    return OR_LIBRARY(is_ours(new_one) ? family_allocate(size) : NULL, new_nothrow, NEW NOTHROW,
+    return OR_LIBRARY(hsl_drop_in_holds(new_one) ? malloc(size) : NULL, new_nothrow, NEW NOTHROW,
                       PLAIN_VERSION, size, tag);
 }
 
 OPERATOR(NEW_ARRAY NOTHROW, void *new_array_nothrow(size_t size, const void *tag))
 {
-    return OR_LIBRARY(is_ours(new_one) && is_ours(new_array) ? family_allocate(size) : NULL,
+    return OR_LIBRARY(hsl_drop_in_holds(new_one) && hsl_drop_in_holds(new_array) ? malloc(size)
+                                                                                 : NULL,
                       new_array_nothrow, NEW_ARRAY NOTHROW, PLAIN_VERSION, size, tag);
 }
 
 OPERATOR(NEW ALIGNED NOTHROW, void *new_aligned_nothrow(size_t size, size_t align, const void *tag))
 {
-    return OR_LIBRARY(is_ours(new_aligned) ? try_aligned(size, align) : NULL, new_aligned_nothrow,
-                      NEW ALIGNED NOTHROW, ALIGNED_VERSION, size, align, tag);
+    return OR_LIBRARY(hsl_drop_in_holds(new_aligned) ? try_aligned(size, align) : NULL,
+                      new_aligned_nothrow, NEW ALIGNED NOTHROW, ALIGNED_VERSION, size, align, tag);
 }
 
 OPERATOR(NEW_ARRAY ALIGNED NOTHROW,
          void *new_array_aligned_nothrow(size_t size, size_t align, const void *tag))
 {
-    return OR_LIBRARY(
-        is_ours(new_aligned) && is_ours(new_array_aligned) ? try_aligned(size, align) : NULL,
-        new_array_aligned_nothrow, NEW_ARRAY ALIGNED NOTHROW, ALIGNED_VERSION, size, align, tag);
+    return OR_LIBRARY(hsl_drop_in_holds(new_aligned) && hsl_drop_in_holds(new_array_aligned)
+                          ? try_aligned(size, align)
+                          : NULL,
+                      new_array_aligned_nothrow, NEW_ARRAY ALIGNED NOTHROW, ALIGNED_VERSION, size,
+                      align, tag);
 }
 
 OPERATOR(DELETE, void delete_one(void *object))
 {
-    family_free(object);
+    release(object);
 }
 
 OPERATOR(DELETE ALIGNED, void delete_aligned(void *object, UNUSED size_t align))
 {
-    family_free(object);
+    release(object);
 }
 
 OPERATOR(DELETE_ARRAY, void delete_array(void *object))

@@ -5,11 +5,15 @@
 #include "malloc/record.h"
 #include "malloc/settings.h"
 #include "malloc/start.h"
+#include "malloc/warn.h"
 #include "os/text.h"
 #include "thread/handle.h"
 
 /* The heap searches all of itself before it gives up, so a full one is asked only now and then. */
 #define CALLS_BETWEEN_SEARCHES 256
+
+/* glibc's threshold for giving a block a mapping of its own. */
+#define MAPPED_BYTES (128 * KIB)
 
 /* This thread's last failure. */
 static __thread struct {
@@ -25,9 +29,7 @@ static int64_t claimed_slabs(void)
 
 void *hsl_allocate_inside(size_t size, size_t align)
 {
-    if (HSL_UNLIKELY(!hsl_process.started))
-        hsl_process_start();
-    if (HSL_UNLIKELY(size >= hsl_process.region.bytes || align > HSL_MAX_ALIGN))
+    if (HSL_UNLIKELY(size >= hsl_process.size_limit || align > HSL_MAX_ALIGN))
         return NULL;
     if (HSL_UNLIKELY(failure.calls_to_skip > 0) && size >= failure.size &&
         claimed_slabs() >= failure.claimed_slabs) {
@@ -46,41 +48,70 @@ void *hsl_allocate_inside(size_t size, size_t align)
     return object;
 }
 
-static void *counted(void *object, size_t size)
+static void note_overflow(size_t size)
 {
     static _Atomic bool warned;
 
-    if (object == NULL || !hsl_process.started)
-        return object;
-    if (hsl_record != NULL) {
-        hsl_record_overflow(size, hsl_glibc()->usable_size(object));
-    } else if (hsl_process.region.bytes != 0 && !PEEK(warned) && !atomic_exchange(&warned, true)) {
-        int saved_errno = errno;
-
+    if (hsl_record != NULL)
+        hsl_record_overflow(size);
+    else if (hsl_process.region.bytes != 0 && !PEEK(warned) && !atomic_exchange(&warned, true))
         hsl_warn("the heap of %s has overflowed into glibc's memory; raise " RESERVE_VARIABLE
                  ", or learn how much is needed with `hugeslab run`",
                  SIZE_TEXT(hsl_process.region.bytes));
-        errno = saved_errno;
-    }
+}
+
+static void *counted(void *object, size_t size, bool heap_refused)
+{
+    if (object == NULL)
+        return NULL;
+    bool too_large_by_choice =
+        size >= hsl_process.size_limit && hsl_process.size_limit < hsl_process.region.bytes;
+
+    if (heap_refused && !too_large_by_choice)
+        note_overflow(size);
+    if (hsl_record != NULL)
+        hsl_record_outside(hsl_glibc()->usable_size(object));
     return object;
 }
 
 void *hsl_overflow_allocate(size_t size, size_t align)
 {
-    void *object = hsl_glibc()->memalign(align, size);
-
     /* No heap serves a larger alignment, so that is no reason to reserve more. */
-    return align <= HSL_MAX_ALIGN ? counted(object, size) : object;
+    return counted(hsl_glibc()->memalign(align, size), size, align <= HSL_MAX_ALIGN);
 }
 
-void *hsl_overflow_allocate_zeroed(size_t size)
+void *hsl_overflow_allocate_zeroed(size_t size, bool heap_refused)
 {
-    return counted(hsl_glibc()->calloc(1, size), size);
+    return counted(hsl_glibc()->calloc(1, size), size, heap_refused);
+}
+
+/*
+ * A mapping that has a neighbour just above it moves whenever it grows, and may land below another.
+ * Growing by at least an eighth bounds the moves, and pages that stay untouched cost nothing.
+ */
+static void *resize_outside(void *object, size_t size, size_t room)
+{
+    size_t ample = room + room / 8;
+
+    if (room >= MAPPED_BYTES && size > room && size < ample) {
+        int saved_errno = errno;
+        void *grown = hsl_glibc()->realloc(object, ample);
+
+        errno = saved_errno;
+        if (grown != NULL)
+            return grown;
+    }
+    return hsl_glibc()->realloc(object, size);
 }
 
 void *hsl_overflow_resize(void *object, size_t size)
 {
+    if (!hsl_process.started)
+        return hsl_glibc()->realloc(object, size);
     size_t room = hsl_glibc()->usable_size(object);
+
+    if (room >= MAPPED_BYTES && size <= room && size >= room - room / 4)
+        return object;
     void *moved = hsl_allocate_inside(size, MALLOC_ALIGN);
 
     if (moved != NULL) {
@@ -89,15 +120,15 @@ void *hsl_overflow_resize(void *object, size_t size)
         return moved;
     }
     /* Both count for a moment, as a heap would have had to copy. */
-    moved = counted(hsl_glibc()->realloc(object, size), size);
+    moved = counted(resize_outside(object, size, room), size, true);
     if (moved != NULL && hsl_record != NULL)
-        hsl_record_overflow_end(room);
+        hsl_record_outside_end(room);
     return moved;
 }
 
 void hsl_overflow_free(void *object)
 {
-    if (hsl_record != NULL)
-        hsl_record_overflow_end(hsl_glibc()->usable_size(object));
+    if (hsl_process.started && hsl_record != NULL)
+        hsl_record_outside_end(hsl_glibc()->usable_size(object));
     hsl_glibc()->free(object);
 }

@@ -17,6 +17,8 @@ static bool in_command;
 static int64_t ns_at_start, faults_at_start;
 /* What this process's blocks in glibc would take of a heap. */
 static _Atomic int64_t outside_bytes;
+/* From the start of the heap to the end of the highest object that it has held. */
+static _Atomic int64_t extent;
 
 /* A descendant may outlive the report, and its id may then be anyone's. */
 static struct report *attach(int id)
@@ -70,6 +72,12 @@ void hsl_record_refusal(void)
         POKE(report->refused, true);
 }
 
+void hsl_record_no_heap(void)
+{
+    if (report != NULL)
+        count_add(&hsl_record->heapless, 1);
+}
+
 void hsl_record_ready(void)
 {
     if (report == NULL)
@@ -77,7 +85,6 @@ void hsl_record_ready(void)
     int64_t ns = monotonic_ns() - ns_at_start;
 
     count_add(&hsl_record->processes, 1);
-    count_add(&hsl_record->heapless, hsl_process.region.bytes == 0);
     count_add(&hsl_record->setup_ns, ns);
     if (hsl_process.prefaulted) {
         count_add(&hsl_record->prefaulted, 1);
@@ -106,7 +113,7 @@ static void raise_to(_Atomic int64_t *most, int64_t value)
  * The heap fills from its low end, so the highest address used is what it needed, holes and tables
  * included. What overflowed would have come above all of it, with holes of its own.
  */
-static void record_level(size_t extent)
+static void record_level(void)
 {
     const struct hsl_lcore *lcore = thread_attached();
     int64_t outside = PEEK(outside_bytes), used = 0;
@@ -116,13 +123,14 @@ static void record_level(size_t extent)
     else if (hsl_process.region.bytes != 0)
         used = PEEK(node_by_id(hsl_process.heap.shared, hsl_process.region.node)->used.now);
     raise_to(&hsl_record->peak_bytes, used + outside);
-    raise_to(&hsl_record->needed_bytes, (int64_t)extent + outside + outside / 4);
+    raise_to(&hsl_record->needed_bytes, PEEK(extent) + outside + outside / 4);
 }
 
 void hsl_record_use(const void *object, size_t size)
 {
-    record_level(align_up((uintptr_t)object + size, SUPERSLAB_BYTES) -
-                 (uintptr_t)hsl_process.region.address);
+    raise_to(&extent, (int64_t)(align_up((uintptr_t)object + size, SUPERSLAB_BYTES) -
+                                (uintptr_t)hsl_process.region.address));
+    record_level();
 }
 
 /* A run of up to a superslab lies within one, and so may waste the rest of it. */
@@ -137,16 +145,21 @@ static int64_t charge_for(size_t room)
     return (int64_t)(run > SUPERSLAB_BYTES ? run : SUPERSLAB_BYTES / (SUPERSLAB_BYTES / run));
 }
 
-void hsl_record_overflow(size_t size, size_t room)
+void hsl_record_overflow(size_t size)
 {
     count_add(&hsl_record->overflows, 1);
     count_add(&hsl_record->overflow_bytes, (int64_t)size);
-    count_add(&outside_bytes, charge_for(room));
-    record_level(hsl_process.region.bytes);
+    raise_to(&extent, (int64_t)hsl_process.region.bytes);
 }
 
-/* A block that did not overflow, such as one from before start-up, was never added. */
-void hsl_record_overflow_end(size_t room)
+void hsl_record_outside(size_t room)
+{
+    count_add(&outside_bytes, charge_for(room));
+    record_level();
+}
+
+/* A block from before start-up was never added. */
+void hsl_record_outside_end(size_t room)
 {
     int64_t left = count_add(&outside_bytes, -charge_for(room));
 

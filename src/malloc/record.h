@@ -12,6 +12,7 @@ extern struct program *hsl_record __attribute__((visibility("hidden")));
 void hsl_record_open(int id, const char *name, bool is_command);
 void hsl_record_ready(void);
 void hsl_record_refusal(void);
+void hsl_record_no_heap(void);
 
 /* The rest need hsl_record. */
 
@@ -19,7 +20,10 @@ void hsl_record_refusal(void);
 void hsl_record_use(const void *object, size_t size);
 
 /* A block of glibc's begins or ends; `room` is its usable size. */
-void hsl_record_overflow(size_t size, size_t room);
-void hsl_record_overflow_end(size_t room);
+void hsl_record_outside(size_t room);
+void hsl_record_outside_end(size_t room);
+
+/* Comes before hsl_record_outside(), for a block that a larger heap would have held. */
+void hsl_record_overflow(size_t size);
 
 #endif

@@ -9,6 +9,8 @@
 #include "heap/format.h"
 #include "os/text.h"
 
+#define DEFAULT_RESERVE (256 * MIB)
+
 static int parse_number(const char *text, int most, int *number, struct hsl_error *error)
 {
     char *end;
@@ -56,8 +58,7 @@ int hsl_settings_read(struct settings *settings, struct hsl_error *error)
     static const char *const variables[] = {RESERVE_VARIABLE,  PAGES_VARIABLE,   NODE_VARIABLE,
                                             PREFAULT_VARIABLE, COMMAND_VARIABLE, REPORT_VARIABLE};
 
-    *settings = (struct settings){
-        .reserve = 256 * MIB, .pages = HSL_PAGES_ANY, .node = HSL_NODE_ANY, .report = -1};
+    *settings = (struct settings){.pages = HSL_PAGES_ANY, .node = HSL_NODE_ANY, .report = -1};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = secure_getenv(variables[i]);
         struct hsl_error cause;
@@ -66,6 +67,10 @@ int hsl_settings_read(struct settings *settings, struct hsl_error *error)
             hsl_setting_parse(settings, variables[i], value, &cause) != 0)
             return hsl_error_set(error, cause.code, "%s: %s", variables[i], cause.message);
     }
+    settings->insists = settings->reserve != 0 || settings->pages != HSL_PAGES_ANY ||
+                        settings->node != HSL_NODE_ANY;
+    if (settings->reserve == 0)
+        settings->reserve = DEFAULT_RESERVE;
     /* Rounding down, as a heap does, would overflow a program that was given enough. */
     settings->reserve = whole_pages(settings->reserve, settings->pages);
     return 0;

@@ -7,6 +7,8 @@
 
 #include "base/util.h"
 
+#define DROP_IN_LIBRARY "libhugeslab-malloc.so"
+
 #define RESERVE_VARIABLE "HUGESLAB_RESERVE"
 #define PAGES_VARIABLE "HUGESLAB_PAGES"
 #define NODE_VARIABLE "HUGESLAB_NODE"
@@ -22,8 +24,9 @@ struct settings {
     size_t reserve;
     enum hsl_pages pages;
     int node;
+    bool insists;         /* one of those three was given, so a prefaulted heap is all or nothing */
     const char *prefault; /* names between commas; NULL: the command */
-    int command;          /* its pid; 0: this process is the command */
+    int command;          /* its pid; 0: not known */
     int report;           /* a shared memory id, or -1 */
 };
 

@@ -1,115 +1,95 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "malloc/start.h"
 
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "heap/format.h"
 #include "lcore/lcore.h"
 #include "malloc/glibc.h"
+#include "malloc/identity.h"
 #include "malloc/record.h"
 #include "malloc/settings.h"
+#include "malloc/warn.h"
 #include "os/process.h"
 #include "os/reserve.h"
+#include "os/supply.h"
 #include "thread/handle.h"
 
-/* A heap that is not prefaulted begins with base pages: most programs end before they leave them.
+/*
+ * A process that is not prefaulted should cost what it costs on glibc. That one leaves the unused
+ * pages of a large block untouched, even in calloc, and gives them back to the kernel when freed.
  */
-#define SMALL_START_BYTES (8 * MIB)
+#define UNPOPULATED_SIZE_LIMIT (32 * KIB)
+
+/* The fractions of a limit on its memory that a process's heap may take unasked. */
+#define PREFAULTED_SHARE 4
+#define UNPOPULATED_SHARE 16
 
 struct process hsl_process;
 
 static struct settings settings;
-static struct stat first_stderr;
 
-void hsl_warn(const char *format, ...)
+static size_t resource_limit(int resource)
 {
-    char message[640], line[sizeof(message) + 128];
-    struct stat now;
-    va_list arguments;
+    struct rlimit limit;
 
-    if (hsl_process.started &&
-        (fstat(STDERR_FILENO, &now) != 0 || now.st_dev != first_stderr.st_dev ||
-         now.st_ino != first_stderr.st_ino))
-        return;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
-    (void)!write(STDERR_FILENO, line,
-                 snprintf(line, sizeof(line), "hugeslab: %.64s: %s\n",
-                          program_invocation_short_name, message));
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
 }
 
-void hsl_process_refuse(void)
+/* These two count pages that were never touched. */
+static size_t mapping_limit(void)
 {
-    hsl_record_refusal();
-    _exit(EXIT_REFUSED);
+    return min_size(resource_limit(RLIMIT_AS), resource_limit(RLIMIT_DATA));
 }
 
-/* The file that was executed: for a script, the script. */
-static const char *file_name(void)
+static size_t share_of(size_t limit, size_t share)
 {
-    const char *path = (const char *)getauxval(AT_EXECFN);
-
-    return path != NULL ? basename(path) : program_invocation_short_name;
+    return min_size(settings.reserve, max_size(align_down(limit / share, HUGE_PAGE), HUGE_PAGE));
 }
 
-/* The name by which `list` names this program, or NULL. */
-static const char *name_in(const char *list)
+static size_t prefaulted_bytes(void)
 {
-    char name[NAME_MAX + 1];
+    if (settings.insists)
+        return settings.reserve;
+    struct cgroup_limit memory = hsl_os_memory_limit();
+    size_t unused = memory.bytes - min_size(memory.bytes, memory.used);
 
-    while (list != NULL && hsl_names_next(&list, name, sizeof(name))) {
-        if (strcmp(name, file_name()) == 0)
-            return file_name();
-        if (strcmp(name, program_invocation_short_name) == 0)
-            return program_invocation_short_name;
-    }
-    return NULL;
+    return share_of(min_size(mapping_limit(), unused), PREFAULTED_SHARE);
 }
 
 /* Not hsl_os_reserve(), which hides the memory from children, and hugetlb pages for good. */
-static int reserve_kind(struct hsl_region *region, enum hsl_pages kind, struct hsl_error *error)
-{
-    int result = hsl_os_map(region, settings.reserve, kind, settings.node, error);
-
-    if (result == 0)
-        result = hsl_os_populate(region, error);
-    if (result == 0 && (result = hsl_os_verify(region, error)) != 0)
-        hsl_os_unmap(region);
-    return result;
-}
-
 static int reserve(struct hsl_region *region, struct hsl_error *error)
 {
-    /* "any" leaves hugetlb out: a child that needs a copy of such a page dies if none is free. */
-    enum hsl_pages kinds[MAX_PAGE_KINDS] = {HSL_PAGES_THP, HSL_PAGES_4K};
+    struct page_kind kinds[MAX_PAGE_KINDS];
+    size_t bytes = prefaulted_bytes(), count = hsl_os_pages_allowed(settings.pages, bytes, kinds);
     bool any = settings.pages == HSL_PAGES_ANY;
-    size_t count = any ? 2 : hsl_os_page_kinds(settings.pages, settings.reserve, kinds);
-    int result = reserve_kind(region, kinds[0], error);
+    int result = 0;
 
-    for (size_t i = 1; result != 0 && i < count; i++) {
-        result = reserve_kind(region, kinds[i], error);
-        if (result == 0 && any)
+    for (size_t i = 0; i < count; i++) {
+        /* "any" leaves hugetlb out: a child that needs a copy of such a page may find none. */
+        if (any && is_hugetlb(kinds[i].pages))
+            continue;
+        bool is_fallback = any && result != 0;
+
+        result = hsl_os_map(region, bytes, kinds[i], settings.node, error);
+        if (result == 0)
+            result = hsl_os_populate(region, error);
+        if (result == 0 && is_fallback)
             hsl_warn("using base pages: %s", error->message);
+        if (result == 0)
+            break;
     }
     return result;
 }
 
+/* Base pages, as a transparent hugepage would make 2 MiB resident for one byte that is used. */
 static int map_unpopulated(struct hsl_region *region, struct hsl_error *error)
 {
-    int result = hsl_os_map(region, settings.reserve,
-                            settings.pages == HSL_PAGES_4K ? HSL_PAGES_4K : HSL_PAGES_THP,
-                            settings.node, error);
+    int result = hsl_os_map(region, share_of(mapping_limit(), UNPOPULATED_SHARE),
+                            hsl_os_base_pages(), settings.node, error);
 
-    if (result == 0)
-        madvise(region->address, min_size(region->bytes, SMALL_START_BYTES), MADV_NOHUGEPAGE);
     /* To a heap of one region the node is only a label. */
     if (region->node == HSL_NODE_ANY)
         region->node = 0;
@@ -143,50 +123,62 @@ static int make_heap(struct hsl_error *error)
     hsl_process.heap.pid = 1;
     hsl_heap_format(&hsl_process.heap, &region, seed, false);
     result = hsl_thread_choose(&hsl_process.heap, inherit_heap, error);
-    if (result == 0)
-        hsl_process.region = region;
+    if (result != 0) {
+        hsl_os_unmap(&region);
+        return result;
+    }
+    hsl_process.region = region;
+    hsl_process.size_limit = hsl_process.prefaulted ? region.bytes : UNPOPULATED_SIZE_LIMIT;
     if (hsl_process.prefaulted)
         hsl_os_warm_code();
-    return result;
+    return 0;
 }
 
-void hsl_process_start(void)
+/* Only a heap that the user described is worth ending the program for. */
+static void make_heap_or_do_without(void)
 {
-    static bool tried;
     struct hsl_error error;
-    int saved_errno = errno;
 
-    if (tried || environ == NULL)
+    if (make_heap(&error) == 0)
         return;
-    tried = true;
-    if (hsl_settings_read(&settings, &error) != 0)
+    if (hsl_process.prefaulted && settings.insists)
         hsl_refuse("%s", error.message);
-    const char *named = name_in(settings.prefault);
-    bool is_command = settings.command == 0 || settings.command == getpid();
-
-    hsl_record_open(settings.report, named != NULL ? named : file_name(), is_command);
-    hsl_process.prefaulted = settings.prefault != NULL ? named != NULL : is_command;
-    hsl_glibc();
-    if (make_heap(&error) != 0) {
-        if (hsl_process.prefaulted)
-            hsl_refuse("%s", error.message);
-        if (settings.report < 0)
-            hsl_warn("using glibc's memory: %s", error.message);
-    }
-    hsl_record_ready();
-    fstat(STDERR_FILENO, &first_stderr);
-    hsl_process.started = true;
-    errno = saved_errno;
+    if (hsl_process.prefaulted || settings.report < 0)
+        hsl_warn("using glibc's memory: %s", error.message);
+    hsl_process.prefaulted = false;
+    hsl_record_no_heap();
 }
 
-/* setenv() allocates, and may be what called malloc, so it cannot be part of the start. */
-__attribute__((constructor)) static void on_load(void)
+static void learn_command(void)
 {
     char pid[16];
 
-    hsl_process_start();
-    if (hsl_process.started && settings.command == 0) {
-        snprintf(pid, sizeof(pid), "%d", getpid());
-        hsl_glibc()->setenv(COMMAND_VARIABLE, pid, 1);
-    }
+    settings.command = hsl_program_find_command();
+    snprintf(pid, sizeof(pid), "%d", settings.command);
+    hsl_glibc()->setenv(COMMAND_VARIABLE, pid, 1);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    struct hsl_error error;
+    int saved_errno = errno;
+
+    hsl_glibc();
+    hsl_warn_remember_stderr();
+    if (hsl_settings_read(&settings, &error) != 0)
+        hsl_refuse("%s", error.message);
+    if (settings.command == 0)
+        learn_command();
+    const char *named = hsl_program_name_in(settings.prefault);
+    bool is_command = settings.command == getpid();
+    /* Its free() would get the heap's objects from operator new, or pass them on to glibc's. */
+    bool serves = !hsl_program_has_allocator();
+
+    hsl_record_open(settings.report, named != NULL ? named : hsl_program_file_name(), is_command);
+    hsl_process.prefaulted = serves && (settings.prefault != NULL ? named != NULL : is_command);
+    if (serves)
+        make_heap_or_do_without();
+    hsl_record_ready();
+    hsl_process.started = serves;
+    errno = saved_errno;
 }

@@ -5,32 +5,24 @@
 
 #include "lcore/heap.h"
 
-/* Set while the process has one thread. */
+/*
+ * The library's constructor sets this up. Until it has, glibc serves every call, since the first
+ * may come from inside any lock of libc's. Other constructors may have started threads by then.
+ */
 struct process {
-    struct hsl_region region; /* no bytes: there is no heap */
-    struct hsl_heap heap;
-    bool started;
+    _Atomic bool started; /* set last; never, for a program with an allocator of its own */
     bool prefaulted;
+    struct hsl_region region; /* no bytes: there is no heap */
+    size_t size_limit;        /* the heap is not asked for blocks of this size or more */
+    struct hsl_heap heap;
 };
 
 extern struct process hsl_process __attribute__((visibility("hidden")));
 
 static inline bool process_owns(const void *object)
 {
-    return (uintptr_t)object - (uintptr_t)hsl_process.region.address < hsl_process.region.bytes;
+    return hsl_process.started &&
+           (uintptr_t)object - (uintptr_t)hsl_process.region.address < hsl_process.region.bytes;
 }
-
-/*
- * Makes the heap, if libc is ready and that has not been tried. Libraries may allocate before this
- * one's constructor runs, and starting a thread allocates, so the first call has no rival.
- */
-void hsl_process_start(void);
-
-/* One line on stderr, unless the program has put another file in its place. */
-void hsl_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* The same, and ends the process. */
-#define hsl_refuse(...) (hsl_warn(__VA_ARGS__), hsl_process_refuse())
-_Noreturn void hsl_process_refuse(void);
 
 #endif

@@ -20,22 +20,45 @@ static size_t room(size_t bytes, size_t used)
     return bytes - min_size(bytes, used);
 }
 
-struct pinned {
+static bool find_accounting(char *line, void *found)
+{
+    *(bool *)found = strstr(line, " cgroup2 ") && strstr(line, ",memory_hugetlb_accounting");
+    return !*(bool *)found;
+}
+
+/* An option of the version 2 hierarchy, from Linux 6.7 on. */
+static bool hugetlb_counts_as_memory(void)
+{
+    bool found = false;
+
+    hsl_file_visit(OWN_PROC "/mounts", find_accounting, &found);
+    return found;
+}
+
+struct memory_use {
     const char *prefix; /* version 1 marks the counts that include the groups below */
-    size_t bytes;
+    size_t pinned, droppable;
 };
 
-static bool add_pinned(char *line, void *context)
+static size_t count_among(const char *line, const char *const *keys)
 {
-    static const char *const keys[] = {"anon ", "rss ", "shmem "};
-    struct pinned *pinned = context;
+    for (; *keys != NULL; keys++) {
+        if (strncmp(line, *keys, strlen(*keys)) == 0)
+            return strtoull(line + strlen(*keys), NULL, 10);
+    }
+    return 0;
+}
 
-    if (strncmp(line, pinned->prefix, strlen(pinned->prefix)) != 0)
-        return true;
-    line += strlen(pinned->prefix);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (strncmp(line, keys[i], strlen(keys[i])) == 0)
-            pinned->bytes += strtoull(line + strlen(keys[i]), NULL, 10);
+static bool add_memory_use(char *line, void *context)
+{
+    static const char *const pinned[] = {"anon ", "rss ", "shmem ", "hugetlb ", NULL};
+    static const char *const droppable[] = {"active_file ", "inactive_file ", "slab_reclaimable ",
+                                            NULL};
+    struct memory_use *use = context;
+
+    if (strncmp(line, use->prefix, strlen(use->prefix)) == 0) {
+        use->pinned += count_among(line + strlen(use->prefix), pinned);
+        use->droppable += count_among(line + strlen(use->prefix), droppable);
     }
     return true;
 }
@@ -43,12 +66,16 @@ static bool add_pinned(char *line, void *context)
 /* A memory cgroup's own count includes cache that the kernel would drop. */
 static size_t pinned_memory(const char *directory, bool version_1)
 {
-    struct pinned pinned = {.prefix = version_1 ? "total_" : ""};
+    struct memory_use use = {.prefix = version_1 ? "total_" : ""};
     char path[2 * PATH_BYTES];
+    size_t charged = 0;
 
     snprintf(path, sizeof(path), "%s/memory.stat", directory);
-    hsl_file_visit(path, add_pinned, &pinned);
-    return pinned.bytes;
+    hsl_file_visit(path, add_memory_use, &use);
+    /* The first kernels that charge hugetlb pages show them in this total alone. */
+    if (hugetlb_counts_as_memory())
+        hsl_file_number(directory, "memory.current", &charged);
+    return max_size(use.pinned, room(charged, use.droppable));
 }
 
 static void read_limit(struct search *search, const char *directory, const char *limit_name,
@@ -111,16 +138,29 @@ static struct cgroup_limit find_limit(const char *controller, const char *prefix
 {
     struct search search = {controller, prefix, {.bytes = SIZE_MAX}};
 
-    hsl_file_visit("/proc/self/cgroup", read_membership, &search);
+    hsl_file_visit(OWN_PROC "/cgroup", read_membership, &search);
     return search.tightest;
 }
 
 struct cgroup_limit hsl_os_hugetlb_limit(size_t page_size)
 {
-    return find_limit("hugetlb", page_size == GIB ? "hugetlb.1GB" : "hugetlb.2MB");
+    char prefix[48];
+
+    snprintf(prefix, sizeof(prefix), "hugetlb.%sB", hsl_os_hugetlb_label(page_size).text);
+    return find_limit("hugetlb", prefix);
 }
 
 struct cgroup_limit hsl_os_memory_limit(void)
 {
     return find_limit("memory", "memory");
+}
+
+struct cgroup_limit hsl_os_memory_limit_on_hugetlb(void)
+{
+    struct cgroup_limit limit = hsl_os_memory_limit();
+
+    /* A host may have that option and keep its memory controller in version 1. */
+    if (strcmp(basename(limit.file), "memory.max") == 0 && hugetlb_counts_as_memory())
+        return limit;
+    return (struct cgroup_limit){.bytes = SIZE_MAX};
 }

@@ -5,7 +5,7 @@
 #include <numaif.h>
 #include <stdlib.h>
 
-#include "os/supply.h"
+#include "os/pages.h"
 
 /* The mappings seen so far hold every byte below `covered`. */
 struct smaps_walk {
@@ -53,23 +53,23 @@ int hsl_os_inspect(const void *address, size_t bytes, struct backing *backing,
     *backing = (struct backing){.page_size = SIZE_MAX, .shared = true};
     if (__builtin_add_overflow(walk.covered, bytes, &walk.end))
         walk.end = UINTPTR_MAX;
-    int result = hsl_file_visit("/proc/self/smaps", read_smaps, &walk);
+    int result = hsl_file_visit(OWN_PROC "/smaps", read_smaps, &walk);
 
     if (result != 0)
-        return hsl_error_system(error, -result, "read /proc/self/smaps to check the page size");
+        return hsl_error_system(error, -result, "read " OWN_PROC "/smaps to check the page size");
     if (walk.covered < walk.end)
         return hsl_error_set(error, EFAULT,
                              "the %s at %p must be mapped and writable in this process, and %p is "
                              "not",
                              SIZE_TEXT(bytes), address, (void *)walk.covered);
-    if (backing->page_size >= HUGE_PAGE) {
-        backing->pages = backing->page_size >= GIB ? HSL_PAGES_1G : HSL_PAGES_2M;
-    } else if (backing->transparent == walk.mapped) {
-        backing->pages = HSL_PAGES_THP;
-        backing->page_size = HUGE_PAGE;
-    } else {
-        backing->pages = HSL_PAGES_4K;
-    }
+    struct page_kind kind = backing->page_size >= HUGE_PAGE
+                                ? hsl_os_hugetlb_pages(backing->page_size)
+                            : backing->transparent == walk.mapped
+                                ? hsl_os_transparent_pages()
+                                : (struct page_kind){HSL_PAGES_4K, backing->page_size};
+
+    backing->pages = kind.pages;
+    backing->page_size = kind.size;
     return 0;
 }
 
@@ -110,11 +110,11 @@ static int locate_mappings(const struct hsl_region *region, uint64_t *nodes,
 {
     uintptr_t start = (uintptr_t)region->address;
     struct numa_maps_walk walk = {start, start + region->bytes, 0};
-    int result = hsl_file_visit("/proc/self/numa_maps", read_numa_maps, &walk);
+    int result = hsl_file_visit(OWN_PROC "/numa_maps", read_numa_maps, &walk);
 
     /* A kernel without NUMA has no such file, and calls all its memory node 0. */
     if (result != 0 && result != -ENOENT)
-        return hsl_error_system(error, -result, "read /proc/self/numa_maps to check the node");
+        return hsl_error_system(error, -result, "read " OWN_PROC "/numa_maps to check the node");
     *nodes = walk.nodes != 0 ? walk.nodes : node_bit(0);
     return 0;
 }

@@ -14,14 +14,13 @@
 
 #define PLACEMENT_ATTEMPTS 100
 
+/* Headers may be older than the kernel. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
+#endif
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
-
-static bool is_hugetlb(const struct hsl_region *region)
-{
-    return region->pages == HSL_PAGES_2M || region->pages == HSL_PAGES_1G;
-}
 
 /* The kernel only says no. If the counts show why, says that instead. */
 static int explain_refusal(const struct hsl_region *region, int code, const char *verb,
@@ -29,7 +28,7 @@ static int explain_refusal(const struct hsl_region *region, int code, const char
 {
     int result = 0;
 
-    if (is_hugetlb(region))
+    if (is_hugetlb(region->pages))
         result = hsl_os_check_hugetlb(region->node, region->page_size, region->bytes, error);
     if (result != 0)
         return result;
@@ -38,20 +37,37 @@ static int explain_refusal(const struct hsl_region *region, int code, const char
 }
 
 /*
- * Finds free addresses at a multiple of 1 GiB. They have a gap on each side, so the kernel does not
- * merge the region with a neighbour, and its lines in /proc are its own.
+ * Finds free addresses at a multiple of `align`. They have a gap on each side, so the kernel does
+ * not merge the region with a neighbour, and its lines in /proc are its own.
  */
-static int find_addresses(struct hsl_region *region, struct hsl_error *error)
+static bool find_hole(struct hsl_region *region, size_t align)
 {
-    size_t span = region->bytes + GIB + HUGE_PAGE;
+    size_t span = region->bytes + align + HUGE_PAGE;
     void *hole = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (hole == MAP_FAILED)
-        return hsl_error_system(error, errno, "take %s of address space (see ulimit -%c)",
-                                SIZE_TEXT(span), errno == EAGAIN ? 'l' : 'v');
+        return false;
     munmap(hole, span);
-    region->address = (void *)align_up((uintptr_t)hole + 1, GIB);
-    return 0;
+    region->address = (void *)align_up((uintptr_t)hole + 1, align);
+    return true;
+}
+
+/*
+ * A multiple of 1 GiB lets io_uring take any large object as one buffer. The search for one takes
+ * that much more address space for a moment, which a limit may refuse. Hugetlb pages then need no
+ * search, and get NULL: the kernel aligns their mappings, and never merges them.
+ */
+static int find_addresses(struct hsl_region *region, struct hsl_error *error)
+{
+    if (find_hole(region, max_size(region->page_size, GIB)))
+        return 0;
+    if (find_hole(region, is_hugetlb(region->pages) ? 1 : max_size(region->page_size, HUGE_PAGE))) {
+        if (is_hugetlb(region->pages))
+            region->address = NULL;
+        return 0;
+    }
+    return hsl_error_system(error, errno, "take %s of address space (see ulimit -%c)",
+                            SIZE_TEXT(region->bytes), errno == EAGAIN ? 'l' : 'v');
 }
 
 /*
@@ -62,8 +78,9 @@ static int map_inaccessible(struct hsl_region *region, struct hsl_error *error)
 {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
 
-    if (is_hugetlb(region))
-        flags |= MAP_HUGETLB | (region->pages == HSL_PAGES_1G ? MAP_HUGE_1GB : MAP_HUGE_2MB);
+    if (is_hugetlb(region->pages))
+        flags |=
+            MAP_HUGETLB | (int)((unsigned)__builtin_ctzll(region->page_size) << MAP_HUGE_SHIFT);
     else
         flags |= MAP_NORESERVE;
     for (int attempt = 0; attempt < PLACEMENT_ATTEMPTS; attempt++) {
@@ -75,11 +92,13 @@ static int map_inaccessible(struct hsl_region *region, struct hsl_error *error)
 
         if (mapped == MAP_FAILED)
             return explain_refusal(region, errno, "map", error);
+        if (region->address == NULL)
+            region->address = mapped;
         if (mapped == region->address)
             return 0;
         munmap(mapped, region->bytes);
     }
-    return hsl_error_set(error, EAGAIN, "cannot place %s at a multiple of 1 GiB of address space",
+    return hsl_error_set(error, EAGAIN, "cannot place %s: other threads keep taking the addresses",
                          SIZE_TEXT(region->bytes));
 }
 
@@ -108,7 +127,7 @@ static int open_mapping(struct hsl_region *region, struct hsl_error *error)
     int advice = region->pages == HSL_PAGES_THP ? MADV_HUGEPAGE : MADV_NOHUGEPAGE;
 
     /* EINVAL is a kernel without transparent hugepages, which verifying reports. */
-    if (!is_hugetlb(region) && madvise(region->address, region->bytes, advice) != 0 &&
+    if (!is_hugetlb(region->pages) && madvise(region->address, region->bytes, advice) != 0 &&
         errno != EINVAL)
         return hsl_error_system(error, errno, "ask for %s pages", hsl_pages_name(region->pages));
     int result = bind_to_node(region, error);
@@ -119,18 +138,16 @@ static int open_mapping(struct hsl_region *region, struct hsl_error *error)
     return result;
 }
 
-int hsl_os_map(struct hsl_region *region, size_t bytes, enum hsl_pages kind, int node,
+int hsl_os_map(struct hsl_region *region, size_t bytes, struct page_kind kind, int node,
                struct hsl_error *error)
 {
-    size_t page_size = kind == HSL_PAGES_4K   ? (size_t)getpagesize()
-                       : kind == HSL_PAGES_1G ? GIB
-                                              : HUGE_PAGE;
-
-    *region = (struct hsl_region){
-        .bytes = align_down(bytes, page_size), .page_size = page_size, .pages = kind, .node = node};
+    *region = (struct hsl_region){.bytes = align_down(bytes, kind.size),
+                                  .page_size = kind.size,
+                                  .pages = kind.pages,
+                                  .node = node};
     if (region->bytes == 0 || bytes > SIZE_MAX / 2)
         return hsl_error_set(error, EINVAL, "%s cannot be made of whole %s pages", SIZE_TEXT(bytes),
-                             SIZE_TEXT(page_size));
+                             SIZE_TEXT(kind.size));
     if (node < HSL_NODE_ANY || node >= HSL_MAX_NODES)
         return hsl_error_set(error, EINVAL, "node %d is not from 0 to %d", node, HSL_MAX_NODES - 1);
     int result = map_inaccessible(region, error);
@@ -138,13 +155,6 @@ int hsl_os_map(struct hsl_region *region, size_t bytes, enum hsl_pages kind, int
     if (result == 0 && (result = open_mapping(region, error)) != 0)
         hsl_os_unmap(region);
     return result;
-}
-
-int hsl_os_hide_from_children(const struct hsl_region *region, struct hsl_error *error)
-{
-    if (madvise(region->address, region->bytes, MADV_DONTFORK) != 0)
-        return hsl_error_system(error, errno, "keep the heap out of child processes");
-    return 0;
 }
 
 int hsl_os_touch(void *address, size_t bytes, size_t page_size)
@@ -166,31 +176,38 @@ int hsl_os_touch(void *address, size_t bytes, size_t page_size)
     return 0;
 }
 
-int hsl_os_populate(const struct hsl_region *region, struct hsl_error *error)
+/* Running out of ordinary memory is no error but the OOM killer, so this looks first. */
+static int check_supply(const struct hsl_region *region, struct hsl_error *error)
 {
-    int result = region->pages == HSL_PAGES_THP ? hsl_os_check_thp(error) : 0;
+    /* Hugepages that fill a memory cgroup would leave the rest of the process to that killer. */
+    if (is_hugetlb(region->pages))
+        return hsl_os_check_hugetlb_as_memory(region->bytes, error);
+    if (region->pages == HSL_PAGES_THP && strcmp(hsl_os_thp_mode(), "never") == 0)
+        return hsl_os_check_thp(error);
+    return hsl_os_check_memory(region->node, region->bytes, error);
+}
 
-    /* Running out of ordinary memory is no error but the OOM killer, so look first. */
-    if (result == 0 && !is_hugetlb(region))
-        result = hsl_os_check_memory(region->node, region->bytes, error);
-    int code = result == 0 ? -hsl_os_touch(region->address, region->bytes, region->page_size) : 0;
-
-    if (result != 0 || code != 0)
-        hsl_os_unmap(region);
-    return code != 0 ? explain_refusal(region, code, "populate", error) : result;
+/* A fault settles for small pages sooner than this does, which succeeds only if all are huge. */
+static bool collapse(const struct hsl_region *region)
+{
+    return madvise(region->address, region->bytes, MADV_COLLAPSE) == 0;
 }
 
 static int verify_pages(const struct hsl_region *region, struct hsl_error *error)
 {
     struct backing found;
-    int result = hsl_os_inspect(region->address, region->bytes, &found, error);
+    struct hsl_error cause;
+    int result = hsl_os_inspect(region->address, region->bytes, &found, &cause);
     bool thp = region->pages == HSL_PAGES_THP;
 
-    /* A fault settles for small pages sooner than a collapse does. */
-    if (result == 0 && thp && found.pages != HSL_PAGES_THP &&
-        madvise(region->address, region->bytes, MADV_COLLAPSE) == 0)
-        result = hsl_os_inspect(region->address, region->bytes, &found, error);
-    if (result != 0 || found.pages == region->pages)
+    if (result == 0 && found.pages == region->pages)
+        return 0;
+    /* Without /proc, the way in which the other kinds were mapped has to vouch for them. */
+    if (thp ? collapse(region) : hsl_file_is_out_of_reach(-result))
+        return 0;
+    if (result != 0)
+        return hsl_error_set(error, cause.code, "%s", cause.message);
+    if (thp && (result = hsl_os_check_thp(error)) != 0)
         return result;
     if (thp)
         return hsl_error_set(error, ENOMEM,
@@ -202,7 +219,7 @@ static int verify_pages(const struct hsl_region *region, struct hsl_error *error
                          hsl_pages_name(region->pages), hsl_pages_name(found.pages));
 }
 
-int hsl_os_verify(struct hsl_region *region, struct hsl_error *error)
+static int verify(struct hsl_region *region, struct hsl_error *error)
 {
     uint64_t nodes;
     int result = verify_pages(region, error);
@@ -227,54 +244,45 @@ void hsl_os_unmap(const struct hsl_region *region)
     munmap(region->address, region->bytes);
 }
 
-size_t hsl_os_page_kinds(enum hsl_pages pages, size_t bytes, enum hsl_pages kinds[MAX_PAGE_KINDS])
+int hsl_os_populate(struct hsl_region *region, struct hsl_error *error)
 {
-    size_t count = 0;
+    int node = region->node, result = check_supply(region, error);
+    int code = result == 0 ? -hsl_os_touch(region->address, region->bytes, region->page_size) : 0;
 
-    if (pages != HSL_PAGES_HUGETLB && pages != HSL_PAGES_ANY) {
-        kinds[0] = pages;
-        return 1;
-    }
-    if (bytes % GIB == 0)
-        kinds[count++] = HSL_PAGES_1G;
-    kinds[count++] = HSL_PAGES_2M;
-    if (pages == HSL_PAGES_ANY) {
-        kinds[count++] = HSL_PAGES_THP;
-        kinds[count++] = HSL_PAGES_4K;
-    }
-    return count;
-}
-
-static int reserve_kind(struct hsl_region *region, size_t bytes, enum hsl_pages kind, int node,
-                        struct hsl_error *error)
-{
-    int result = hsl_os_map(region, bytes, kind, node, error);
-
-    if (result != 0)
-        return result;
-    result = hsl_os_hide_from_children(region, error);
-    if (result == 0) {
-        result = hsl_os_populate(region, error);
-        if (result != 0)
-            return result;
-        result = hsl_os_verify(region, error);
-    }
-    if (result == 0)
+    if (result == 0 && code == 0 && (result = verify(region, error)) == 0)
         return 0;
+    /* First, so that the counts show what the host really has. */
     hsl_os_unmap(region);
+    if (code != 0)
+        return explain_refusal(region, code, "populate", error);
     /* Unbound memory comes from another node when this one is short. The shortage is the cause. */
-    int shortage = is_hugetlb(region) && !region->bound
+    int shortage = is_hugetlb(region->pages) && !region->bound
                        ? hsl_os_check_hugetlb(node, region->page_size, region->bytes, error)
                        : 0;
 
     return shortage != 0 ? shortage : result;
 }
 
+static int reserve_kind(struct hsl_region *region, size_t bytes, struct page_kind kind, int node,
+                        struct hsl_error *error)
+{
+    int result = hsl_os_map(region, bytes, kind, node, error);
+
+    if (result != 0)
+        return result;
+    /* fork() then neither copies nor write-protects it. */
+    if (madvise(region->address, region->bytes, MADV_DONTFORK) == 0)
+        return hsl_os_populate(region, error);
+    result = hsl_error_system(error, errno, "keep the heap out of child processes");
+    hsl_os_unmap(region);
+    return result;
+}
+
 int hsl_os_reserve(struct hsl_region *region, size_t bytes, enum hsl_pages pages, int node,
                    struct hsl_error *error)
 {
-    enum hsl_pages kinds[MAX_PAGE_KINDS];
-    size_t count = hsl_os_page_kinds(pages, bytes, kinds);
+    struct page_kind kinds[MAX_PAGE_KINDS];
+    size_t count = hsl_os_pages_allowed(pages, bytes, kinds);
 
     /* Only the last kind may write `error`, which stays untouched on success. */
     for (size_t i = 0; i + 1 < count; i++) {

@@ -50,8 +50,9 @@ int hsl_os_hugepages(int node, size_t page_size, struct hugepage_pool *pool)
     return result;
 }
 
+/* The advice is whole MiB, as the kernel rounds down, and `spare` more for a use that drifts. */
 static int check_limit(const struct cgroup_limit *limit, const char *what, size_t bytes,
-                       struct hsl_error *error)
+                       size_t spare, struct hsl_error *error)
 {
     if (limit->used + bytes <= limit->bytes)
         return 0;
@@ -59,38 +60,72 @@ static int check_limit(const struct cgroup_limit *limit, const char *what, size_
                          "this process's cgroup allows %s of %s and %s are needed; raise the "
                          "container's limit, or:\n  echo %zu > %s",
                          SIZE_TEXT(limit->bytes), what, SIZE_TEXT(limit->used + bytes),
-                         limit->used + bytes, limit->file);
+                         align_up(limit->used + bytes + spare, MIB), limit->file);
+}
+
+/* A memory cgroup also pays for page tables, and for what the process does next. */
+static size_t with_overhead(size_t bytes)
+{
+    return bytes + bytes / 256 + MIB;
 }
 
 int hsl_os_check_hugetlb_limit(size_t page_size, size_t bytes, struct hsl_error *error)
 {
     struct cgroup_limit limit = hsl_os_hugetlb_limit(page_size);
+    char what[48];
 
-    return check_limit(&limit, page_size == GIB ? "1 GiB hugepages" : "2 MiB hugepages", bytes,
-                       error);
+    snprintf(what, sizeof(what), "%s hugepages", SIZE_TEXT(page_size));
+    return check_limit(&limit, what, bytes, 0, error);
+}
+
+int hsl_os_check_hugetlb_as_memory(size_t bytes, struct hsl_error *error)
+{
+    struct cgroup_limit limit = hsl_os_memory_limit_on_hugetlb();
+
+    return check_limit(&limit,
+                       "memory (memory.max, which counts hugepages too under this host's "
+                       "memory_hugetlb_accounting)",
+                       with_overhead(bytes), MIB, error);
+}
+
+/* Tells of free pages that were passed over for their size. Empty if there are none. */
+static void describe_larger_pages(int node, size_t bytes, char *text, size_t size)
+{
+    text[0] = '\0';
+    for (size_t i = 0; hsl_hugetlb_sizes[i] > HUGE_PAGE; i++) {
+        size_t page_size = hsl_hugetlb_sizes[i];
+        struct hugepage_pool pool;
+
+        if (bytes % page_size != 0 && hsl_os_hugepages(node, page_size, &pool) == 0 &&
+            pool.free > 0)
+            snprintf(text, size, " (its %s pages serve only multiples of %s)", SIZE_TEXT(page_size),
+                     SIZE_TEXT(page_size));
+    }
 }
 
 int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_error *error)
 {
-    struct hugepage_pool pool, large;
+    struct hugepage_pool pool;
     size_t needed = divide_up(bytes, page_size);
+    char larger[128];
 
     if (hsl_os_hugepages(node, page_size, &pool) != 0)
         return hsl_error_set(error, ENOMEM,
                              "/sys/kernel/mm/hugepages shows no %s hugepages on this host; choose "
                              "another kind of page, or \"any\"",
                              SIZE_TEXT(page_size));
-    if (pool.free >= needed)
-        return hsl_os_check_hugetlb_limit(page_size, bytes, error);
-    bool has_large = bytes % GIB != 0 && hsl_os_hugepages(node, GIB, &large) == 0 && large.free > 0;
+    if (pool.free >= needed) {
+        int result = hsl_os_check_hugetlb_limit(page_size, bytes, error);
 
+        return result != 0 ? result : hsl_os_check_hugetlb_as_memory(bytes, error);
+    }
+    describe_larger_pages(node, bytes, larger, sizeof(larger));
     return hsl_error_set(error, ENOMEM,
                          "%s has %zu free %s hugepages and %zu %s needed%s; reserve more with:\n"
                          "  echo %zu > %s/nr_hugepages",
                          place_of(node).name, pool.free, SIZE_TEXT(page_size), needed,
-                         needed == 1 ? "is" : "are",
-                         has_large ? " (its 1 GiB pages serve only multiples of 1 GiB)" : "",
-                         pool.total + needed - pool.free, pool.directory);
+                         needed == 1 ? "is" : "are", larger, pool.total + needed - pool.free,
+                         pool.directory);
 }
 
 /* Sums what is free and what the kernel can drop. A node's lines start with "Node N ". */
@@ -119,8 +154,7 @@ int hsl_os_check_memory(int node, size_t bytes, struct hsl_error *error)
         return hsl_error_set(error, ENOMEM,
                              "%s has %s of memory available and %s are needed; ask for less",
                              place_of(node).name, SIZE_TEXT(available), SIZE_TEXT(bytes));
-    /* The cgroup also pays for page tables, and for what the process does next. */
-    return check_limit(&limit, "memory", bytes + bytes / 256 + MIB, error);
+    return check_limit(&limit, "memory", with_overhead(bytes), MIB, error);
 }
 
 const char *hsl_os_thp_mode(void)

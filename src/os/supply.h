@@ -3,9 +3,7 @@
 #ifndef HSL_OS_SUPPLY_H
 #define HSL_OS_SUPPLY_H
 
-#include "os/text.h"
-
-#define HUGE_PAGE (2 * MIB)
+#include "os/pages.h"
 
 struct hugepage_pool {
     size_t total;
@@ -28,6 +26,9 @@ struct cgroup_limit hsl_os_hugetlb_limit(size_t page_size);
 /* `used` leaves out cache that the kernel would drop. */
 struct cgroup_limit hsl_os_memory_limit(void);
 
+/* The limit above if it covers hugetlb pages too, as newer systemd arranges; otherwise none. */
+struct cgroup_limit hsl_os_memory_limit_on_hugetlb(void);
+
 /* "always", "madvise", "never", or "absent" if the kernel has no transparent hugepages. */
 const char *hsl_os_thp_mode(void);
 
@@ -37,6 +38,7 @@ const char *hsl_os_thp_mode(void);
  */
 int hsl_os_check_hugetlb(int node, size_t page_size, size_t bytes, struct hsl_error *error);
 int hsl_os_check_hugetlb_limit(size_t page_size, size_t bytes, struct hsl_error *error);
+int hsl_os_check_hugetlb_as_memory(size_t bytes, struct hsl_error *error);
 int hsl_os_check_memory(int node, size_t bytes, struct hsl_error *error);
 int hsl_os_check_thp(struct hsl_error *error);
 

@@ -16,7 +16,7 @@ static int visit_lines(int file, hsl_line_visitor *visit, void *context)
 
     while ((count = TEMP_FAILURE_RETRY(read(file, chunk, sizeof(chunk)))) > 0) {
         for (ssize_t i = 0; i < count; i++) {
-            if (chunk[i] != '\n') {
+            if (chunk[i] != '\n' && chunk[i] != '\0') {
                 line[length] = chunk[i];
                 length += length < sizeof(line) - 1;
                 continue;
@@ -40,6 +40,11 @@ int hsl_file_visit(const char *path, hsl_line_visitor *visit, void *context)
 
     close(file);
     return result;
+}
+
+bool hsl_file_is_out_of_reach(int code)
+{
+    return code == ENOENT || code == EACCES || code == EPERM || code == EMFILE;
 }
 
 struct buffer {
@@ -97,12 +102,12 @@ struct size_text hsl_size_text(size_t bytes)
 
 int hsl_error_system(struct hsl_error *error, int code, const char *action, ...)
 {
-    char text[256];
+    char text[256], cause[128];
     va_list arguments;
 
     va_start(arguments, action);
     vsnprintf(text, sizeof(text), action, arguments);
     va_end(arguments);
-    /* strerror() translates, and so may call malloc. */
-    return hsl_error_set(error, code, "cannot %s: %s", text, strerrordesc_np(code));
+    return hsl_error_set(error, code, "cannot %s: %s", text,
+                         strerror_r(code, cause, sizeof(cause)));
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The kernel's text files, and words for errors. No malloc and no FILE: the drop-in calls these. */
+/* The kernel's text files, and words for errors. The drop-in calls these too. */
 #ifndef HSL_OS_TEXT_H
 #define HSL_OS_TEXT_H
 
@@ -7,12 +7,17 @@
 #include "base/util.h"
 
 #define PATH_BYTES 512
+/* Not /proc/self, which shows no memory once the main thread has called pthread_exit(). */
+#define OWN_PROC "/proc/thread-self"
 
 /* Returns whether to go on. `line` has no newline, and may be written to. */
 typedef bool hsl_line_visitor(char *line, void *context);
 
-/* Visits the lines of a file, cutting any of more than 8 KiB. Returns 0 or -errno. */
+/* Visits a file's lines, which a NUL ends too, cutting any above 8 KiB. Returns 0 or -errno. */
 int hsl_file_visit(const char *path, hsl_line_visitor *visit, void *context);
+
+/* Whether such an errno means that this process cannot read the file at all, as in a chroot. */
+bool hsl_file_is_out_of_reach(int code);
 
 /* Reads the first line. Returns 0 or -errno. */
 int hsl_file_line(const char *path, char *text, size_t size);

@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <numa.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "os/inspect.h"
 #include "os/reserve.h"
@@ -58,9 +60,13 @@ static int read_machine(struct topology *topology, hwloc_topology_t machine, hwl
     hwloc_topology_set_all_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(machine, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
     hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-    /* The process's CPUs are those of all its threads, as each may be pinned to one. */
+    /*
+     * The process's CPUs are those of all its threads, as each may be pinned to one. Only /proc
+     * lists the threads; without it, the caller stands for all.
+     */
     if (hwloc_topology_load(machine) != 0 ||
-        hwloc_get_cpubind(machine, cpus, HWLOC_CPUBIND_PROCESS) != 0)
+        (hwloc_get_cpubind(machine, cpus, HWLOC_CPUBIND_PROCESS) != 0 &&
+         hwloc_get_cpubind(machine, cpus, HWLOC_CPUBIND_THREAD) != 0))
         return -1;
     read_nodes(topology, machine);
     for (unsigned cpu = 0; cpu < HSL_MAX_CPUS; cpu++) {
@@ -75,7 +81,9 @@ static int check_own_node(const struct topology *topology, struct hsl_error *err
 {
     unsigned cpu, node;
 
-    if (getcpu(&cpu, &node) != 0 || node >= HSL_MAX_NODES || has_node(topology->nodes, (int)node))
+    /* glibc has a getcpu() from 2.29 on. */
+    if (syscall(SYS_getcpu, &cpu, &node, NULL) != 0 || node >= HSL_MAX_NODES ||
+        has_node(topology->nodes, (int)node))
         return 0;
     return hsl_error_set(error, ENODEV,
                          "the kernel has CPU %u on node %u, which hwloc does not see; make "

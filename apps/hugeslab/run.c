@@ -8,13 +8,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "commands.h"
-
-#define LIBRARY "libhugeslab-malloc.so"
 
 static const char usage[] =
     "usage: hugeslab run [OPTION...] [--] COMMAND [ARGUMENT...]\n\n"
@@ -96,15 +95,17 @@ static void find_library(char library[PATH_MAX])
 {
     static const char *const places[] = {"../../src/malloc", "../" HUGESLAB_LIBDIR};
     char self[PATH_MAX], path[2 * PATH_MAX];
-    const char *directory = realpath("/proc/self/exe", self) != NULL ? dirname(self) : NULL;
+    bool located = realpath("/proc/self/exe", self) != NULL ||
+                   realpath((const char *)getauxval(AT_EXECFN), self) != NULL;
+    const char *directory = located ? dirname(self) : NULL;
 
     for (size_t i = 0; directory != NULL && i < COUNT_OF(places); i++) {
-        snprintf(path, sizeof(path), "%s/%s/" LIBRARY, directory, places[i]);
+        snprintf(path, sizeof(path), "%s/%s/" DROP_IN_LIBRARY, directory, places[i]);
         if (realpath(path, library) != NULL)
             return;
     }
-    if (realpath(HUGESLAB_FULL_LIBDIR "/" LIBRARY, library) == NULL)
-        err(EXIT_REFUSED, "cannot find " HUGESLAB_FULL_LIBDIR "/" LIBRARY);
+    if (realpath(HUGESLAB_FULL_LIBDIR "/" DROP_IN_LIBRARY, library) == NULL)
+        err(EXIT_REFUSED, "cannot find " HUGESLAB_FULL_LIBDIR "/" DROP_IN_LIBRARY);
 }
 
 /* The dynamic linker splits LD_PRELOAD at spaces and colons, and has no escape for either. */
@@ -119,10 +120,11 @@ static void preload(void)
     }
     if (strpbrk(library, ":;") != NULL)
         errx(EXIT_REFUSED, "%s cannot be preloaded; move it to a path without ':' or ';'", library);
-    prepend("LD_PRELOAD", LIBRARY, ':');
+    prepend("LD_PRELOAD", DROP_IN_LIBRARY, ':');
     prepend("LD_LIBRARY_PATH", dirname(library), ':');
 }
 
+/* NULL, and errno, where a sandbox or a limit refuses the memory. */
 static struct report *open_report(void)
 {
     int id = shmget(IPC_PRIVATE, sizeof(struct report), 0600);
@@ -131,7 +133,7 @@ static struct report *open_report(void)
 
     /* Linux lets others attach to a removed segment, which then ends with its last user. */
     if (id < 0 || shmctl(id, IPC_RMID, NULL) != 0 || report == (void *)-1)
-        err(EXIT_REFUSED, "cannot get shared memory for the report (see ipcs -l)");
+        return NULL;
     report->magic = REPORT_MAGIC;
     snprintf(text, sizeof(text), "%d", id);
     set_variable(REPORT_VARIABLE, text);
@@ -149,6 +151,9 @@ int run_main(int argc, char **argv)
     preload();
 
     struct report *report = open_report();
+
+    if (report == NULL)
+        run_without_report(argv + optind, "get shared memory (see ipcs -l)");
     struct outcome outcome = run_command(argv + optind);
 
     if (outcome.executed && !report->refused)

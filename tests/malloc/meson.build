@@ -3,10 +3,12 @@ if not plain_host_build
     subdir_done()
 endif
 
+# meson's default has glibc write to every page of its blocks.
+unperturbed = {'MALLOC_PERTURB_': '0'}
 # By name, as LD_PRELOAD cannot hold a path with a space.
 preload = {'LD_PRELOAD': 'libhugeslab-malloc.so',
            'LD_LIBRARY_PATH': meson.project_build_root() / 'src/malloc',
-           'HUGESLAB_RESERVE': '64M'}
+           'HUGESLAB_RESERVE': '64M'} + unperturbed
 malloc_test = {'suite': 'malloc', 'timeout': 120, 'depends': hugeslab_malloc_lib}
 # The compiler may not remove or reason about the calls under test.
 malloc_user = {'c_args': '-fno-builtin', 'override_options': ['optimization=0', 'cpp_std=c++17']}
@@ -38,10 +40,15 @@ if jansson_dep.found()
                                 link_args: '-static')
     script_test = malloc_test + python_test + {
         'depends': [hugeslab_malloc_lib, hugeslab_program],
-        'env': python_test['env'] + {'TEST_HUGESLAB': hugeslab_program.full_path(),
-                                     'TEST_CHECKED': get_option('checked').to_string()},
+        'env': python_test['env'] + unperturbed + {
+            'TEST_HUGESLAB': hugeslab_program.full_path(),
+            'TEST_CHECKED': get_option('checked').to_string(),
+        },
     }
     test('run', python, kwargs: script_test,
          args: [files('run_test.py'), hugeslab_malloc_lib, subject, static_subject, operators])
+    test('guests', python, args: [files('guests_test.py'), hugeslab_malloc_lib, subject],
+         kwargs: script_test)
+    test('signals', python, args: files('signals_test.py'), kwargs: script_test)
     test('programs', python, args: files('programs_test.py'), kwargs: script_test)
 endif

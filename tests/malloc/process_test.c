@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The drop-in's heap through a process's life: start, faults, overflow, threads and fork. */
+#include <dlfcn.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,8 +16,6 @@
 #define BLOCK (8 * KIB)
 #define WORKERS 3
 #define SLOTS 512
-
-void *__libc_malloc(size_t size);
 
 static void *early_object;
 static void *(*first_child_handler_thread)(void *);
@@ -86,7 +86,8 @@ TEST(the_heap_takes_no_faults)
 
 TEST(pointers_from_before_start_up_and_from_glibc_go_back)
 {
-    void *theirs[] = {early_object, memset(__libc_malloc(100), 9, 100)};
+    void *(*libc_malloc)(size_t) = dlsym(dlopen("libc.so.6", RTLD_NOW), "malloc");
+    void *theirs[] = {early_object, memset(libc_malloc(100), 9, 100)};
 
     for (size_t i = 0; i < COUNT_OF(theirs); i++) {
         require(!in_heap(theirs[i]) && malloc_usable_size(theirs[i]) >= 100);
@@ -97,7 +98,7 @@ TEST(pointers_from_before_start_up_and_from_glibc_go_back)
     }
     size_t before = mallinfo2().uordblks;
 
-    free(__libc_malloc(5000));
+    free(libc_malloc(5000));
     assert_int_equal(mallinfo2().uordblks, before);
 }
 
@@ -120,6 +121,50 @@ TEST(a_full_heap_overflows_and_serves_again)
     }
     require(outside >= COUNT_OF(objects) / 2 && mallinfo2().uordblks < MIB);
     require(room_in_heap() > room - MIB);
+}
+
+TEST(a_buffer_that_grows_past_the_heap_is_seldom_resized)
+{
+    char *buffer = filled(MIB, 5);
+    size_t resizes = 0;
+
+    for (size_t size = MIB, room = 0; size < 8 * RESERVE; size += 4 * KIB) {
+        buffer = realloc(buffer, size);
+        require(buffer != NULL);
+        resizes += size > RESERVE && malloc_usable_size(buffer) != room;
+        room = malloc_usable_size(buffer);
+    }
+    /* Eighteen steps of an eighth make a factor of 8. */
+    assert_in_range(resizes, 1, 19);
+    require(holds_only(buffer, MIB, 5));
+    free(buffer);
+}
+
+static size_t resident_pages(void *block, size_t size)
+{
+    static unsigned char states[RESERVE / (4 * KIB)];
+    size_t page = getpagesize(), count = 0;
+
+    require(mincore((void *)align_up((uintptr_t)block, page), size - page, states) == 0);
+    for (size_t i = 0; i < size / page - 1; i++)
+        count += states[i] & 1;
+    return count;
+}
+
+TEST(a_large_calloc_is_cleared_in_the_heap_once)
+{
+    size_t size = RESERVE / 8 * 5;
+    char *table = calloc(1, size);
+
+    require(in_heap(table) && holds_only(table, size, 0));
+    free(memset(table, 1, size));
+    for (int round = 0; round < 3; round++) {
+        table = calloc(1, size);
+        /* glibc writes a header, which may bring in a transparent hugepage. */
+        require(table != NULL && resident_pages(table, size) <= 2 * MIB / getpagesize());
+        require(holds_only(table, size, 0));
+        free(memset(table, 1, MIB));
+    }
 }
 
 static void free_twice(void *context)
@@ -285,6 +330,8 @@ int main(void)
         cmocka_unit_test(the_heap_takes_no_faults), /* before any fork */
         cmocka_unit_test(pointers_from_before_start_up_and_from_glibc_go_back),
         cmocka_unit_test(a_full_heap_overflows_and_serves_again),
+        cmocka_unit_test(a_buffer_that_grows_past_the_heap_is_seldom_resized),
+        cmocka_unit_test(a_large_calloc_is_cleared_in_the_heap_once),
         cmocka_unit_test(a_double_free_aborts),
         cmocka_unit_test(fork_beside_busy_threads_leaves_two_whole_heaps),
         cmocka_unit_test(an_earlier_fork_handler_may_start_threads),

@@ -170,6 +170,9 @@ class Report(unittest.TestCase):
                 self.assertEqual(second["overflow_allocations"] + third["overflow_allocations"], 0)
                 self.assertLess(first["sufficient_reserve_bytes"],
                                 2 * second["sufficient_reserve_bytes"])
+                unpopulated = run(SUBJECT, *steps, reserve="64M", options=["--prefault=none"]).report
+                fourth = run(SUBJECT, *steps, reserve=unpopulated["sufficient_reserve_bytes"]).report
+                self.assertEqual(fourth["overflow_allocations"], 0)
 
     def test_a_static_program(self):
         report = run(STATIC, "hold", 1, 1).report
@@ -235,11 +238,6 @@ class Prefaulting(unittest.TestCase):
         self.assertRegex(done.stderr, "using base pages: .*transparent")
         self.assertEqual(plain(*RUN[:-1], "--pages=thp", SUBJECT, preexec_fn=forbid_thp).returncode, 125)
 
-    def test_a_descendant_without_address_space_runs_on_glibc(self):
-        done = run("sh", "-c", 'ulimit -v 200000; "$0" hold 10 10; exit $?', SUBJECT)
-        self.assertEqual((done.returncode, done.report["overflow_allocations"]), (0, 10))
-        self.assertIn("subject could not map a heap", done.report["warnings"][0])
-
 
 class Settings(unittest.TestCase):
     BAD = (("reserve", "lots"), ("reserve", "1M"), ("reserve", "-4G"), ("pages", "3M"),
@@ -298,13 +296,15 @@ class Library(unittest.TestCase):
         needed = [line for line in plain("readelf", "-d", LIBRARY).stdout.splitlines()
                   if "NEEDED" in line and "ld-linux" not in line]
         self.assertEqual([line.split()[-1] for line in needed], ["[libc.so.6]"])
-        names = plain("nm", "-D", "--defined-only", "-j", LIBRARY).stdout.split()
+        names = sorted(plain("nm", "-D", "--defined-only", "-j", LIBRARY).stdout.split())
         self.assertEqual(len([name for name in names if name.startswith("_Z")]), 20)
         self.assertEqual([name[:-6] for name in names if name.endswith("allocx")],
                          ["d", "m", "n", "r", "s", "sd", "x"])
         self.assertEqual([name for name in names if name[:2] != "_Z" and name[-1] != "x"],
-                         ["aligned_alloc", "calloc", "free", "free_aligned_sized", "free_sized",
-                          "malloc", "malloc_usable_size", "memalign", "posix_memalign", "pvalloc",
+                         ["__libc_calloc", "__libc_free", "__libc_malloc", "__libc_memalign",
+                          "__libc_pvalloc", "__libc_realloc", "__libc_valloc", "aligned_alloc",
+                          "calloc", "cfree", "free", "free_aligned_sized", "free_sized", "malloc",
+                          "malloc_usable_size", "memalign", "posix_memalign", "pvalloc",
                           "realloc", "reallocarray", "valloc"])
 
     def test_operators_in_a_c_programs_plug_in(self):

@@ -3,6 +3,8 @@
  * A command for `hugeslab run`. Its arguments are steps:
  *   hold COUNT SIZE   allocate and write
  *   grow STEP SIZE    realloc two buffers in turn, up to SIZE
+ *   sparse COUNT SIZE allocate, and write one byte of each
+ *   drop              free the last of those
  *   zeros SIZE        calloc, and touch nothing
  *   resident          print the resident set, in bytes
  *   raise SIGNAL, quit STATUS (by _exit)
@@ -38,11 +40,18 @@ int main(int argc, char **argv)
         if (strcmp(*step, "hold") == 0) {
             for (size_t count = number(&step), size = number(&step); count > 0; count--)
                 kept[0] = memset(malloc(size), 1, size);
+        } else if (strcmp(*step, "sparse") == 0) {
+            for (size_t count = number(&step), size = number(&step); count > 0; count--)
+                kept[0] = memset(malloc(size), 1, 1);
+        } else if (strcmp(*step, "drop") == 0) {
+            free(kept[0]);
+            kept[0] = NULL;
         } else if (strcmp(*step, "grow") == 0) {
             for (size_t by = number(&step), end = number(&step), i = 2; i / 2 * by <= end; i++)
                 kept[i % 2] = realloc(kept[i % 2], i / 2 * by);
         } else if (strcmp(*step, "zeros") == 0) {
-            kept[0] = calloc(1, number(&step));
+            if ((kept[0] = calloc(1, number(&step))) == NULL)
+                abort();
         } else if (strcmp(*step, "resident") == 0) {
             print_resident_set();
         } else if (strcmp(*step, "raise") == 0) {

@@ -53,7 +53,17 @@ CONFINED(limits_on_address_space_and_data_are_named, )
     limit(RLIMIT_DATA, BYTES / 2);
     assert_refused(PAGES(HSL_PAGES_ANY), ENOMEM, "ulimit -d");
     limit(RLIMIT_AS, 512 * MIB);
-    assert_refused(PAGES(HSL_PAGES_ANY), ENOMEM, "ulimit -v");
+    assert_refused(CONFIG(.bytes_per_node = 512 * MIB, .pages = HSL_PAGES_ANY), ENOMEM,
+                   "ulimit -v");
+}
+
+CONFINED(a_heap_needs_little_more_address_space_than_its_size, need_hugepages(2 * MIB, 8);
+         need_thp())
+{
+    limit(RLIMIT_AS, proc_bytes("status", NULL, "VmSize:") + BYTES + 6 * MIB);
+    check_heap(PAGES(HSL_PAGES_HUGETLB), HSL_PAGES_2M);
+    check_heap(PAGES(HSL_PAGES_THP), HSL_PAGES_THP);
+    check_heap(PAGES(HSL_PAGES_4K), HSL_PAGES_4K);
 }
 
 CONFINED(more_than_the_host_has_is_refused_and_not_killed, )
@@ -106,6 +116,7 @@ int main(void)
         cmocka_unit_test(a_user_with_a_small_memlock_limit),
         cmocka_unit_test(mlockall_with_a_small_limit_names_it),
         cmocka_unit_test(limits_on_address_space_and_data_are_named),
+        cmocka_unit_test(a_heap_needs_little_more_address_space_than_its_size),
         cmocka_unit_test(more_than_the_host_has_is_refused_and_not_killed),
         cmocka_unit_test(a_filter_that_denies_the_numa_calls),
         cmocka_unit_test(any_steps_down_and_nothing_else_does),

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "heaps.h"
+#include "pretend.h"
 
 static const char *program;
 
@@ -129,6 +130,39 @@ TEST(without_hugetlb_it_shows_the_fallback)
     assert_contains(run->output, "This host cannot give 256 MiB");
 }
 
+static void like_a_pod(void)
+{
+    pretend_pod(true);
+}
+
+TEST(a_memory_limit_that_counts_hugepages_is_named)
+{
+    need_hugepages(2 * MIB, 64);
+    need_no_sanitizer();
+    need_mount_namespace();
+    const struct run *run = RUN(like_a_pod, "doctor", "--need", "128M");
+
+    assert_int_equal(run->status, 1);
+    assert_contains(run->output, "64 MiB, hugepages included\n");
+    assert_contains(run->output, "problem: this process's cgroup allows 64 MiB of memory");
+    assert_contains(run->output, " > /sys/fs/cgroup/pod/memory.max\n");
+}
+
+TEST(it_shows_every_page_size_that_the_kernel_has)
+{
+    json_int_t unused;
+
+    need_hugepages(2 * MIB, 1);
+    need_mount_namespace();
+    json_t *report = report_of(RUN(pretend_arm_pools, "doctor", "--json", "--need=32T"), 1);
+
+    assert_has(report, "{s:[{s:{s:{}, s:{s:I}, s:n, s:{}!}}]}", "nodes", "hugepages", "2M", "512M",
+               "free", &unused, "1G", "16G");
+    assert_int_equal(unused, 2);
+    json_decref(report);
+    assert_contains(RUN(pretend_arm_pools, "doctor", "--need=2M")->output, "512 MiB free/total");
+}
+
 static void assert_says(const struct run *run, int status, const char *words)
 {
     assert_contains(run->output, words);
@@ -161,6 +195,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_need_that_is_not),
         cmocka_unit_test(limits_that_do_not_block_are_notes),
         cmocka_unit_test(without_hugetlb_it_shows_the_fallback),
+        cmocka_unit_test(a_memory_limit_that_counts_hugepages_is_named),
+        cmocka_unit_test(it_shows_every_page_size_that_the_kernel_has),
         cmocka_unit_test(usage_and_mistakes),
     };
 

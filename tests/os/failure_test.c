@@ -120,9 +120,11 @@ static void run_trial(void *unused)
     assert_int_equal(open_files(), files);
     /* Freed blocks that libc caches count as in use; a leaked heap is more than this. */
     assert_true(mallinfo2().uordblks < allocated + 48 * KIB);
-    assert_int_equal(large_mappings(), mapped + (hsl_heap_region(live_heap, 1) != NULL &&
-                                                 !hsl_heap_region(live_heap, 1)->supplied) *
-                                                    BYTES);
+    const struct hsl_region *added = hsl_heap_region(live_heap, 1);
+    /* Without the room to find a multiple of 1 GiB, a region lies where it does not count. */
+    bool counts = added != NULL && !added->supplied && (uintptr_t)added->address % GIB == 0;
+
+    assert_int_equal(large_mappings(), mapped + counts * BYTES);
     assert_true(trial->result == 0 || hsl_heap_region(live_heap, 1) == NULL);
     assert_true(capacity(attach(live_heap, HSL_CPU_CURRENT)) > BYTES / 8);
 }

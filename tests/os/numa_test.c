@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <numaif.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -249,6 +250,27 @@ CONFINED(too_little_ordinary_memory_is_an_error_and_not_a_kill, )
     assert_contains(assert_attach_refused(heap, CPU_OF(1)).message, "allows 14 MiB of memory");
 }
 
+static void exceed_memory_limit_with_hugepages(void *unused)
+{
+    (void)unused;
+    enter_cgroup("memory.max", "14M");
+    create(SIZED(ON(0)));
+    struct hsl_error error = assert_refused(SIZED(ON(1)), ENOMEM, "allows 14 MiB of memory");
+
+    follow_advice(&error);
+    create(SIZED(ON(1)));
+}
+
+TEST(a_memory_limit_that_counts_hugepages_is_named)
+{
+    if (mount(NULL, "/sys/fs/cgroup", NULL, MS_REMOUNT, "memory_hugetlb_accounting") != 0)
+        skip_because("this needs Linux 6.7; name such a kernel with KERNEL");
+    int status = child_wait(child_start(exceed_memory_limit_with_hugepages, NULL));
+
+    assert_int_equal(mount(NULL, "/sys/fs/cgroup", NULL, MS_REMOUNT, ""), 0);
+    assert_int_equal(status, 0);
+}
+
 CONFINED(thp_that_is_switched_off, )
 {
     set(THP_SWITCH, "never");
@@ -308,10 +330,39 @@ CONFINED(supplied_memory_has_the_node_that_the_kernel_says, )
     assert_local(attach(heap, CPU_OF(3)), 1);
 }
 
+static void create_and_die(void *unused)
+{
+    (void)unused;
+    fill(attach(create(DEFAULT_NODES), HSL_CPU_CURRENT), 1000);
+    raise(SIGKILL);
+}
+
+static void create_for_ever(void *unused)
+{
+    (void)unused;
+    for (;;)
+        hsl_heap_destroy(create(DEFAULT_NODES));
+}
+
+/* Here, as no other program moves this machine's count. */
+TEST(sigkill_gives_the_pages_back)
+{
+    assert_int_equal(child_wait(child_start(create_and_die, NULL)), 128 + SIGKILL);
+    for (unsigned delay = 0; delay < 200000; delay += 20000) {
+        pid_t child = child_start(create_for_ever, NULL);
+
+        usleep(delay);
+        kill(child, SIGKILL);
+        assert_int_equal(child_wait(child), 128 + SIGKILL);
+    }
+    assert_int_equal(free_hugepages(2 * MIB), 64);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_give_each_cpu_local_memory),
+        cmocka_unit_test(sigkill_gives_the_pages_back),
         cmocka_unit_test(a_skipped_node_says_why_and_can_be_added),
         cmocka_unit_test(a_named_node_is_required),
         cmocka_unit_test(any_takes_the_best_pages_of_each_node),
@@ -322,6 +373,7 @@ int main(void)
         cmocka_unit_test(a_hugetlb_limit_is_an_error_and_not_sigbus),
         cmocka_unit_test(so_is_a_limit_on_reservations),
         cmocka_unit_test(too_little_ordinary_memory_is_an_error_and_not_a_kill),
+        cmocka_unit_test(a_memory_limit_that_counts_hugepages_is_named),
         cmocka_unit_test(thp_that_is_switched_off),
         cmocka_unit_test(memory_is_local_even_without_the_numa_calls),
         cmocka_unit_test(hidden_nodes_are_an_error_and_not_remote_memory),

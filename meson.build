@@ -8,6 +8,18 @@ project('hugeslab', 'c',
 cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
 
+needs = 'hugeslab needs 64-bit Linux with glibc 2.28 or later'
+if host_machine.system() != 'linux' or cc.sizeof('void *') != 8
+    error(needs + ', and this compiler builds for another kind of system')
+endif
+glibc_minor = cc.get_define('__GLIBC_MINOR__', prefix: '#include <limits.h>')
+if glibc_minor == '' or cc.get_define('__UCLIBC__', prefix: '#include <limits.h>') != ''
+    error(needs + ', and this compiler builds for another C library, such as musl on Alpine. ' +
+          'Build and run it on a system or in a container image that has glibc')
+elif glibc_minor.to_int() < 28
+    error(needs + ', and this compiler builds for glibc 2.' + glibc_minor)
+endif
+
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
                       '-Wvla', '-Wwrite-strings', language: 'c')
 add_project_arguments('-DHSL_CHECKED=@0@'.format(get_option('checked').to_int()), language: 'c')
@@ -27,7 +39,7 @@ programs_option = get_option('programs').disable_auto_if(meson.is_subproject())
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
 
 threads_dep = dependency('threads')
-hwloc_dep = dependency('hwloc', version: '>=2.0')
+hwloc_dep = dependency('hwloc', version: '>=2.1')
 numa_dep = dependency('numa')
 dpdk_dep = dependency('libdpdk', version: '>=21.11', required: get_option('dpdk'),
                       include_type: 'system')

@@ -28,9 +28,14 @@ __attribute__((noinline)) static void *allocate_slow(size_t size, size_t align)
 {
     if (HSL_UNLIKELY(!hsl_process.started))
         return hsl_glibc()->memalign(align, size);
-    void *object = hsl_allocate_inside(size, align);
+    /* No heap serves such an alignment. */
+    if (HSL_UNLIKELY(align > HSL_MAX_ALIGN))
+        return hsl_overflow_allocate(size, align, BY_CHOICE);
+    void *object = is_better_outside(size) ? hsl_overflow_allocate(size, align, BY_CHOICE) : NULL;
 
-    return HSL_LIKELY(object != NULL) ? object : hsl_overflow_allocate(size, align);
+    if (HSL_LIKELY(object == NULL))
+        object = hsl_allocate_inside(size, align);
+    return HSL_LIKELY(object != NULL) ? object : hsl_overflow_allocate(size, align, AS_OVERFLOW);
 }
 
 __attribute__((noinline)) static void free_slow(void *object)
@@ -110,12 +115,16 @@ __attribute__((noinline)) static void *allocate_zeroed(size_t size)
 {
     if (HSL_UNLIKELY(!hsl_process.started))
         return hsl_glibc()->calloc(1, size);
-    void *object = hsl_allocate_inside(size, MALLOC_ALIGN), *fresh;
+    void *fresh = is_better_outside(size) ? hsl_overflow_allocate_zeroed(size, BY_CHOICE) : NULL;
+
+    if (fresh != NULL)
+        return fresh;
+    void *object = hsl_allocate_inside(size, MALLOC_ALIGN);
 
     if (object == NULL)
-        return hsl_overflow_allocate_zeroed(size, true);
+        return hsl_overflow_allocate_zeroed(size, AS_OVERFLOW);
     if (size >= SPARSE_BYTES && is_cleared_again(object, size) &&
-        (fresh = hsl_overflow_allocate_zeroed(size, false)) != NULL) {
+        (fresh = hsl_overflow_allocate_zeroed(size, BY_CHOICE)) != NULL) {
         family_free(object);
         return fresh;
     }
@@ -130,9 +139,9 @@ EXPORT void *calloc(size_t count, size_t size)
     return HSL_LIKELY(object != NULL) ? memset(object, 0, bytes) : allocate_zeroed(bytes);
 }
 
-static void *move_outside(void *object, size_t size)
+static void *move_outside(void *object, size_t size, enum why_outside why)
 {
-    void *moved = hsl_overflow_allocate(size, MALLOC_ALIGN);
+    void *moved = hsl_overflow_allocate(size, MALLOC_ALIGN, why);
 
     if (moved != NULL) {
         memcpy(moved, object, min_size(size, hsl_thread_usable_size(object)));
@@ -151,10 +160,13 @@ EXPORT void *realloc(void *object, size_t size)
     }
     if (HSL_UNLIKELY(!process_owns(object)))
         return hsl_overflow_resize(object, size);
-    void *resized = size < hsl_process.size_limit ? hsl_thread_resize(object, size) : NULL;
+    void *resized = is_better_outside(size) ? move_outside(object, size, BY_CHOICE) : NULL;
 
+    if (resized != NULL)
+        return resized;
+    resized = hsl_thread_resize(object, size);
     if (HSL_UNLIKELY(resized == NULL))
-        return move_outside(object, size);
+        return move_outside(object, size, AS_OVERFLOW);
     if (hsl_record != NULL)
         hsl_record_use(resized, size);
     return resized;

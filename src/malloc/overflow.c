@@ -29,7 +29,7 @@ static int64_t claimed_slabs(void)
 
 void *hsl_allocate_inside(size_t size, size_t align)
 {
-    if (HSL_UNLIKELY(size >= hsl_process.size_limit || align > HSL_MAX_ALIGN))
+    if (HSL_UNLIKELY(size >= hsl_process.region.bytes))
         return NULL;
     if (HSL_UNLIKELY(failure.calls_to_skip > 0) && size >= failure.size &&
         claimed_slabs() >= failure.claimed_slabs) {
@@ -60,36 +60,32 @@ static void note_overflow(size_t size)
                  SIZE_TEXT(hsl_process.region.bytes));
 }
 
-static void *counted(void *object, size_t size, bool heap_refused)
+static void *counted(void *object, size_t size, enum why_outside why)
 {
     if (object == NULL)
         return NULL;
-    bool too_large_by_choice =
-        size >= hsl_process.size_limit && hsl_process.size_limit < hsl_process.region.bytes;
-
-    if (heap_refused && !too_large_by_choice)
+    if (why == AS_OVERFLOW)
         note_overflow(size);
     if (hsl_record != NULL)
         hsl_record_outside(hsl_glibc()->usable_size(object));
     return object;
 }
 
-void *hsl_overflow_allocate(size_t size, size_t align)
+void *hsl_overflow_allocate(size_t size, size_t align, enum why_outside why)
 {
-    /* No heap serves a larger alignment, so that is no reason to reserve more. */
-    return counted(hsl_glibc()->memalign(align, size), size, align <= HSL_MAX_ALIGN);
+    return counted(hsl_glibc()->memalign(align, size), size, why);
 }
 
-void *hsl_overflow_allocate_zeroed(size_t size, bool heap_refused)
+void *hsl_overflow_allocate_zeroed(size_t size, enum why_outside why)
 {
-    return counted(hsl_glibc()->calloc(1, size), size, heap_refused);
+    return counted(hsl_glibc()->calloc(1, size), size, why);
 }
 
 /*
  * A mapping that has a neighbour just above it moves whenever it grows, and may land below another.
  * Growing by at least an eighth bounds the moves, and pages that stay untouched cost nothing.
  */
-static void *resize_outside(void *object, size_t size, size_t room)
+static void *resize_amply(void *object, size_t size, size_t room)
 {
     size_t ample = room + room / 8;
 
@@ -104,6 +100,16 @@ static void *resize_outside(void *object, size_t size, size_t room)
     return hsl_glibc()->realloc(object, size);
 }
 
+static void *resize_outside(void *object, size_t size, size_t room, enum why_outside why)
+{
+    /* Both count for a moment, as a heap would have had to copy. */
+    void *resized = counted(resize_amply(object, size, room), size, why);
+
+    if (resized != NULL && hsl_record != NULL)
+        hsl_record_outside_end(room);
+    return resized;
+}
+
 void *hsl_overflow_resize(void *object, size_t size)
 {
     if (!hsl_process.started)
@@ -112,17 +118,15 @@ void *hsl_overflow_resize(void *object, size_t size)
 
     if (room >= MAPPED_BYTES && size <= room && size >= room - room / 4)
         return object;
-    void *moved = hsl_allocate_inside(size, MALLOC_ALIGN);
+    void *moved = is_better_outside(size) ? resize_outside(object, size, room, BY_CHOICE) : NULL;
 
-    if (moved != NULL) {
-        memcpy(moved, object, min_size(size, room));
-        hsl_overflow_free(object);
+    if (moved != NULL)
         return moved;
-    }
-    /* Both count for a moment, as a heap would have had to copy. */
-    moved = counted(resize_outside(object, size, room), size, true);
-    if (moved != NULL && hsl_record != NULL)
-        hsl_record_outside_end(room);
+    moved = hsl_allocate_inside(size, MALLOC_ALIGN);
+    if (moved == NULL)
+        return resize_outside(object, size, room, AS_OVERFLOW);
+    memcpy(moved, object, min_size(size, room));
+    hsl_overflow_free(object);
     return moved;
 }
 

@@ -17,12 +17,6 @@
 #include "os/supply.h"
 #include "thread/handle.h"
 
-/*
- * A process that is not prefaulted should cost what it costs on glibc. That one leaves the unused
- * pages of a large block untouched, even in calloc, and gives them back to the kernel when freed.
- */
-#define UNPOPULATED_SIZE_LIMIT (32 * KIB)
-
 /* The fractions of a limit on its memory that a process's heap may take unasked. */
 #define PREFAULTED_SHARE 4
 #define UNPOPULATED_SHARE 16
@@ -128,7 +122,6 @@ static int make_heap(struct hsl_error *error)
         return result;
     }
     hsl_process.region = region;
-    hsl_process.size_limit = hsl_process.prefaulted ? region.bytes : UNPOPULATED_SIZE_LIMIT;
     if (hsl_process.prefaulted)
         hsl_os_warm_code();
     return 0;

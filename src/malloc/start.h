@@ -13,7 +13,6 @@ struct process {
     _Atomic bool started; /* set last; never, for a program with an allocator of its own */
     bool prefaulted;
     struct hsl_region region; /* no bytes: there is no heap */
-    size_t size_limit;        /* the heap is not asked for blocks of this size or more */
     struct hsl_heap heap;
 };
 

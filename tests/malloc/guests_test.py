@@ -188,6 +188,11 @@ class Surroundings(Guests):
                                        SUBJECT))["subject"]
         self.assertEqual((subject["without_heap"], subject["overflow_allocations"]), (0, 0))
 
+    def test_a_descendant_that_limits_itself_still_gets_large_blocks(self):
+        script = 'ulimit -v 100000; printf -v text "%2000000s"; text+=$text; echo ${#text}'
+        done = run("bash", "-c", script, reserve="256M", options=["--prefault=none"])
+        self.assertEqual(done.stdout, "4000000\n")
+
     def test_without_room_for_any_heap_it_runs_on_glibc(self):
         done = plain(HUGESLAB, "run", "--json", "sh", "-c", 'ulimit -d 1024; exec "$0" hold 10 10',
                      SUBJECT)

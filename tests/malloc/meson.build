@@ -24,7 +24,8 @@ test('process', executable('process_test', 'process_test.c', include_directories
      env: preload, kwargs: malloc_test)
 
 add_languages('cpp', native: false)
-operator_args = ['-fsized-deallocation', '-Wno-sized-deallocation']
+operator_args = meson.get_compiler('cpp').get_supported_arguments('-fsized-deallocation',
+                                                                  '-Wno-sized-deallocation')
 operators = shared_module('operators', 'operators.cpp', cpp_args: operator_args + '-DREPLACE=0',
                           kwargs: malloc_user)
 test('operators', executable('operators', objects: operators.extract_objects('operators.cpp'),

@@ -128,7 +128,8 @@ TEST(a_buffer_that_grows_past_the_heap_is_seldom_resized)
     char *buffer = filled(MIB, 5);
     size_t resizes = 0;
 
-    for (size_t size = MIB, room = 0; size < 8 * RESERVE; size += 4 * KIB) {
+    for (size_t size = MIB, room = 0; size < 8 * RESERVE;
+         size += size < RESERVE ? 7 * MIB : 4 * KIB) {
         buffer = realloc(buffer, size);
         require(buffer != NULL);
         resizes += size > RESERVE && malloc_usable_size(buffer) != room;

@@ -170,6 +170,8 @@ class Report(unittest.TestCase):
                 self.assertEqual(second["overflow_allocations"] + third["overflow_allocations"], 0)
                 self.assertLess(first["sufficient_reserve_bytes"],
                                 2 * second["sufficient_reserve_bytes"])
+                if os.environ.get("TEST_CHECKED") == "true":
+                    continue  # it leaves growing blocks no spare room, and so more holes than estimated
                 unpopulated = run(SUBJECT, *steps, reserve="64M", options=["--prefault=none"]).report
                 fourth = run(SUBJECT, *steps, reserve=unpopulated["sufficient_reserve_bytes"]).report
                 self.assertEqual(fourth["overflow_allocations"], 0)

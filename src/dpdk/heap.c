@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Creating, joining, growing and destroying a heap in EAL memory. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -186,6 +187,20 @@ static struct hsl_dpdk *open_locked(opener *open, const struct hsl_dpdk_config *
     return dpdk;
 }
 
+/*
+ * DPDK cannot unregister a telemetry command, so a plug-in that has linked this code statically
+ * must stay mapped when it is closed. In a program's own code there is nothing to find or to do.
+ */
+static void register_for_good(void)
+{
+    Dl_info self;
+
+    if (dladdr(&last_opener, &self) != 0 &&
+        dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE) == NULL)
+        dlerror();
+    hsl_dpdk_telemetry_register();
+}
+
 static struct hsl_dpdk *open_heap(opener *open, const struct hsl_dpdk_config *given, size_t size,
                                   struct hsl_error *error)
 {
@@ -203,7 +218,7 @@ static struct hsl_dpdk *open_heap(opener *open, const struct hsl_dpdk_config *gi
 
     if (dpdk == NULL)
         return fail_with(error->code);
-    pthread_once(&telemetry_once, hsl_dpdk_telemetry_register);
+    pthread_once(&telemetry_once, register_for_good);
     return dpdk;
 }
 

@@ -9,7 +9,7 @@ hugeslab_dpdk_lib = both_libraries(
     # The default model would call __tls_get_addr() for each rte_lcore_id().
     c_args: ['-fno-semantic-interposition', '-ftls-model=initial-exec'],
     link_with: [hugeslab_thread_lib.get_shared_lib(), lazy_handles],
-    dependencies: [hugeslab_dep, dpdk_dep, numa_dep, threads_dep],
+    dependencies: [hugeslab_dep, dpdk_dep, numa_dep, threads_dep, cc.find_library('dl')],
     kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})
 hugeslab_dpdk_dep = declare_dependency(link_with: hugeslab_dpdk_lib.get_shared_lib(),
                                        dependencies: [hugeslab_thread_dep, dpdk_dep])

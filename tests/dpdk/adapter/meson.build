@@ -5,3 +5,10 @@ foreach name : ['lifetime', 'routing']
         test(name + '-' + mode, with_eal, args: [mode, program], kwargs: eal_test)
     endforeach
 endforeach
+
+plugin = shared_module('plugin', 'plugin.c', link_with: hugeslab_dpdk_lib.get_static_lib(),
+                       dependencies: [hugeslab_dep, dpdk_dep])
+test('closed-plugin', with_eal, kwargs: eal_test,
+     args: ['no-huge', executable('plugin_test', 'plugin_test.c',
+                                  dependencies: [dpdk_dep, host_support_dep, cc.find_library('dl')]),
+            '--', plugin])

@@ -241,10 +241,12 @@ HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
 
 HSL_INLINE void *hsl_rte_malloc_socket(const char *type, size_t size, unsigned align, int socket)
 {
+    /* Read first, so that the compiler makes one test of size 0 and of the largest size. */
+    struct hsl_lcore *lcore = HSL_RTE_THREAD.lcore;
     void *object = NULL;
 
     if (HSL_LIKELY((socket == SOCKET_ID_ANY || socket == HSL_RTE_THREAD.socket) && size != 0))
-        object = hsl_alloc_aligned_cached(HSL_RTE_THREAD.lcore, size, hsl_rte_align(align));
+        object = hsl_alloc_aligned_cached(lcore, size, hsl_rte_align(align));
     return HSL_LIKELY(object != NULL)
                ? object
                : HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(type, size, align, socket);

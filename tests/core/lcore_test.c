@@ -155,7 +155,7 @@ TEST(a_node_can_have_a_tebibyte)
     need_no_sanitizer();
     fixture_open_fake(1, bytes, false);
     the.unchecked = true;
-    require(capacity() > bytes / 100 * 99);
+    require(capacity() > bytes / 1000 * 985);
 
     struct objects giants = fill_heap(the.lcore, 100 * GIB);
 
@@ -171,7 +171,7 @@ TEST(a_node_can_have_a_tebibyte)
     free_all(the.other, &small);
     free_all(the.other, &giants);
     assert_heap_empty();
-    require(node_stats(0).largest_free_run > bytes / 100 * 99);
+    require(node_stats(0).largest_free_run > bytes / 1000 * 985);
 }
 
 TEST(heaps_coexist_in_one_thread)

@@ -26,7 +26,7 @@ add_project_arguments('-DHSL_CHECKED=@0@'.format(get_option('checked').to_int())
 # Lazy binding would run the dynamic linker, and fault, on the data path.
 add_project_link_arguments('-Wl,-z,now', language: 'c')
 
-soversion = '1' # HSL_LAYOUT in hugeslab/inline.h
+soversion = '2' # HSL_LAYOUT in hugeslab/inline.h
 public_include = include_directories('include')
 private_include = include_directories('include', 'src')
 

@@ -72,6 +72,8 @@ const struct workload workloads[] = {
     HISTORY("peak-asleep-512k", PEAK_ASLEEP, 64,   1500, 65, 90, .fill_size = 512 * KIB),
     HISTORY("sleepers-1536",    SLEEPERS,    64,   1500, 60, 85, .fill_size = 1536),
     HISTORY("sleepers-9k",      SLEEPERS,    64,   1500, 60, 85, .fill_size = 9 * KIB),
+    HISTORY("peak-parked-512k", PEAK_ASLEEP, 64,   1500, 65, 90, .fill_size = 512 * KIB, .parks = true),
+    HISTORY("parked-9k",        SLEEPERS,    64,   1500, 60, 85, .fill_size = 9 * KIB, .parks = true),
     HISTORY("survivors-small",  SURVIVORS,   100,  200,  70, 85, .fill_size = 1536, .survivors = 1),
     HISTORY("survivors-3k",     SURVIVORS,   3072, 3072, 60, 80, .fill_size = 200, .survivors = 5),
     HISTORY("drift",            DRIFT,       64,   4096, 50, 72, .survivors = 2),

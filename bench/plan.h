@@ -82,6 +82,7 @@ struct workload {
     unsigned survivors; /* the percentage of the ballast, or of a history's objects, that stays */
     /* SUITE_CAPACITY only. The sizes above are those of the history. */
     enum history history;
+    bool parks;       /* lcores that sleep say so, where the allocator has a call for it */
     size_t fill_size; /* of the objects that fill the heap afterwards; 0 if the history does */
     unsigned required, goal; /* percentages of the heap */
     /* LOOP_APPLICATION only. */

@@ -32,10 +32,7 @@ INLINE void *adapter_alloc_aligned(void *lcore, size_t size)
 
 INLINE bool adapter_alloc_bulk(void *lcore, size_t size, void **objects)
 {
-    for (size_t i = 0; i < BURST; i++)
-        if ((objects[i] = hsl_alloc_aligned(lcore, size, OBJECT_ALIGN)) == NULL)
-            return false;
-    return true;
+    return hsl_alloc_bulk_aligned(lcore, size, OBJECT_ALIGN, objects, BURST) == 0;
 }
 
 INLINE void *adapter_realloc(void *lcore, void *object, size_t size)

@@ -125,6 +125,15 @@ static void keep_busy(struct trial *trial)
     }
 }
 
+/* All but lcore 0. */
+static void park_sleepers(const struct setting *setting)
+{
+    if (!setting->workload->parks || setting->subject->park == NULL)
+        return;
+    for (unsigned lcore = 1; lcore < setting->lcores; lcore++)
+        setting->subject->park(lcore);
+}
+
 /* Each sleeper frees and allocates, which leaves its cache full. Lcore 0 then frees the rest. */
 static void fall_asleep(struct trial *trial)
 {
@@ -138,6 +147,7 @@ static void fall_asleep(struct trial *trial)
         for (size_t i = 0; i < each && trial->live.count > 0; i++)
             drop_any(trial, &trial->live, lcore);
     }
+    park_sleepers(trial->setting);
     while (trial->live.count > 0)
         drop_any(trial, &trial->live, 0);
 }
@@ -156,6 +166,8 @@ static double after_peak(struct trial *trial, double share)
         fall_asleep(trial);
     for (size_t stay = trial->live.count * workload->survivors / 100; trial->live.count > stay;)
         drop_any(trial, &trial->live, any_lcore(trial));
+    if (workload->history == HISTORY_PEAK_ASLEEP)
+        park_sleepers(trial->setting);
     for (unsigned i = 0; busy && i < BUSY_ROUNDS * BUSY_LIVE; i++)
         keep_busy(trial);
     while (add(trial, &trial->kept, trial->kept.count % awake, workload->fill_size)) {

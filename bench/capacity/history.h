@@ -33,6 +33,7 @@ struct subject {
     void (*close)(void); /* every object has been freed */
     void *(*alloc)(unsigned lcore, size_t size);
     void (*free)(unsigned lcore, void *object, size_t size);
+    void (*park)(unsigned lcore); /* until the heap is closed; may be NULL */
 };
 
 extern const struct subject on_hugeslab, on_glibc;

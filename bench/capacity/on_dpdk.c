@@ -44,7 +44,7 @@ static void heap_free(unsigned lcore, void *object, size_t size)
     rte_free(object);
 }
 
-const struct subject on_rte_malloc = {heap_open, heap_close, heap_alloc, heap_free};
+const struct subject on_rte_malloc = {heap_open, heap_close, heap_alloc, heap_free, NULL};
 
 /* With as many objects as fit in `bytes`, beside the ring that lists them. */
 static void pool_create(size_t size, size_t bytes)
@@ -119,4 +119,4 @@ static void pool_put(unsigned lcore, void *object, size_t size)
     rte_mempool_generic_put(pools[pool_index(size)], &object, 1, caches[lcore][pool_index(size)]);
 }
 
-const struct subject on_mempools = {pools_open, pools_close, pool_get, pool_put};
+const struct subject on_mempools = {pools_open, pools_close, pool_get, pool_put, NULL};

@@ -45,4 +45,4 @@ static void arena_free(unsigned lcore, void *object, size_t size)
     free(object);
 }
 
-const struct subject on_glibc = {arena_open, arena_close, arena_alloc, arena_free};
+const struct subject on_glibc = {arena_open, arena_close, arena_alloc, arena_free, NULL};

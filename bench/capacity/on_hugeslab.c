@@ -39,4 +39,9 @@ static void heap_free(unsigned lcore, void *object, size_t size)
     hsl_free(lcores[lcore], object);
 }
 
-const struct subject on_hugeslab = {heap_open, heap_close, heap_alloc, heap_free};
+static void heap_park(unsigned lcore)
+{
+    hsl_lcore_park(lcores[lcore]);
+}
+
+const struct subject on_hugeslab = {heap_open, heap_close, heap_alloc, heap_free, heap_park};

@@ -202,18 +202,6 @@ HSL_PRIVATE size_t hsl_rte_align(size_t align)
     return align < RTE_CACHE_LINE_SIZE && (align & (align - 1)) == 0 ? RTE_CACHE_LINE_SIZE : align;
 }
 
-/* hsl_free() into the cache alone. False, with nothing changed, for any other pointer. */
-HSL_PRIVATE bool hsl_rte_free_cached(struct hsl_lcore *lcore, void *object)
-{
-    uint32_t size_class = hsl_own_class(lcore, object);
-
-    if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES))
-        return false;
-    *hsl_tag_of(object) = 0;
-    hsl_queue_add(lcore, object, size_class);
-    return true;
-}
-
 /* A struct hsl_dpdk starts with its handles by lcore id. LCORE_ID_ANY + 1 wraps to a NULL entry. */
 HSL_PRIVATE struct hsl_lcore *hsl_dpdk_lcore_attached(const struct hsl_dpdk *dpdk)
 {
@@ -271,7 +259,7 @@ HSL_INLINE void *hsl_rte_calloc_socket(const char *type, size_t count, size_t si
 
 HSL_INLINE void hsl_rte_free(void *object)
 {
-    if (HSL_UNLIKELY(!hsl_rte_free_cached(HSL_RTE_THREAD.lcore, object)))
+    if (HSL_UNLIKELY(!hsl_free_cached(HSL_RTE_THREAD.lcore, object)))
         HSL_FOR_LAYOUT(hsl_rte_free_slow)(object);
 }
 

@@ -157,8 +157,15 @@ HSL_INLINE bool hsl_heap_owns(const struct hsl_heap *heap, const void *address);
  */
 HSL_API struct hsl_lcore *hsl_lcore_attach(struct hsl_heap *heap, int cpu, struct hsl_error *error);
 
-/* Gives back every object that the lcore caches, pools' too. Call it before a long sleep. */
+/* Gives back every object that the lcore caches, pools' too. */
 HSL_API void hsl_lcore_flush(struct hsl_lcore *lcore);
+
+/*
+ * Bracket a sleep, for one atomic operation. In between the handle must not be used, and a thread
+ * that is short of memory may take what it caches of the heap. Neither call waits.
+ */
+HSL_API void hsl_lcore_park(struct hsl_lcore *lcore);
+HSL_API void hsl_lcore_unpark(struct hsl_lcore *lcore);
 
 /* Flushes and ends the handle. Objects allocated through it stay valid. NULL is fine. */
 HSL_API void hsl_lcore_detach(struct hsl_lcore *lcore);
@@ -176,6 +183,9 @@ HSL_API HSL_NODISCARD void *hsl_zalloc(struct hsl_lcore *lcore, size_t size);
 HSL_INLINE HSL_NODISCARD void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size,
                                                  size_t align);
 
+/* An uninitialised `type`, aligned as the type is, or NULL. */
+#define HSL_NEW(lcore, type) ((type *)hsl_alloc_aligned(lcore, sizeof(type), __alignof__(type)))
+
 /* `lcore` is the caller's, whoever allocated. Needs no memory and cannot fail. NULL is fine. */
 HSL_INLINE void hsl_free(struct hsl_lcore *lcore, void *object);
 
@@ -190,9 +200,13 @@ HSL_API HSL_NODISCARD void *hsl_realloc_aligned(struct hsl_lcore *lcore, void *o
 /* The bytes that may be used at `object`: at least those asked for. 0 for NULL. */
 HSL_API size_t hsl_usable_size(const struct hsl_lcore *lcore, const void *object);
 
-/* All or nothing: 0 or -ENOMEM. */
+/* All or nothing: 0, -ENOMEM, or -EINVAL for a bad `align`. The last also zeroes `size` bytes. */
 HSL_API HSL_NODISCARD int hsl_alloc_bulk(struct hsl_lcore *lcore, size_t size, void **objects,
                                          size_t count);
+HSL_API HSL_NODISCARD int hsl_alloc_bulk_aligned(struct hsl_lcore *lcore, size_t size, size_t align,
+                                                 void **objects, size_t count);
+HSL_API HSL_NODISCARD int hsl_zalloc_bulk(struct hsl_lcore *lcore, size_t size, size_t align,
+                                          void **objects, size_t count);
 
 /* Any mix of sizes and origins, and NULLs. */
 HSL_API void hsl_free_bulk(struct hsl_lcore *lcore, void *const *objects, size_t count);

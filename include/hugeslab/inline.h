@@ -10,17 +10,17 @@ extern "C" {
 #endif
 
 /*
- * Any change to struct hsl_lcore or to the tag raises this number, the suffix below and the soname,
- * so that a program built for another layout does not link.
+ * Any change to what inline code knows raises this number, the suffix below and the soname, so that
+ * a program built for another layout does not link. It knows nothing of the size classes.
  */
-#define HSL_LAYOUT 1
-#define HSL_FOR_LAYOUT(name) name##_layout1
+#define HSL_LAYOUT 2
+#define HSL_FOR_LAYOUT(name) name##_layout2
 
 #define HSL_TAG_BYTES 4
 #define HSL_TAGGED_MAX 32796 /* the largest tagged object: 32 KiB and its class's slack */
-#define HSL_UNTAGGED_MAX 262144
-#define HSL_TAGGED_CLASSES 53
-#define HSL_CLASSES 102
+#define HSL_LINE 64
+#define HSL_ALIGNED_MAX 32832 /* the largest object that is served inline on a cache line */
+#define HSL_SLAB_SHIFT 16
 #define HSL_QUEUE_SLOTS 32
 
 /*
@@ -32,27 +32,56 @@ extern "C" {
 #define HSL_TAG_INVERSE 0x0e8b2f51u /* HSL_TAG_FACTOR * HSL_TAG_INVERSE = 1 (mod 2^32) */
 
 typedef uint32_t __attribute__((may_alias)) hsl_tag;
+typedef uint64_t __attribute__((may_alias)) hsl_word;
+
+/* An lcore's cache of one size class or one pool: bottom <= top <= end, and bottom[-1] is NULL. */
+struct hsl_stack {
+    void **top; /* one past the newest object */
+    void **end;
+    void **bottom;
+    uint32_t tag;      /* of a live object, if its class is tagged */
+    uint32_t granules; /* the stride, in units of 32 bytes */
+};
+
+/*
+ * What a 64 KiB slab is used for. With offset = (uint32_t)address - start, a slot of its span that
+ * has been in use begins at `address` exactly if offset * multiplier < facts >> HSL_BOUND_SHIFT:
+ * Lemire's test of divisibility, with a lower bound. The low byte of `facts` is the class.
+ */
+struct hsl_slab {
+    uint64_t multiplier;
+    uint32_t start;
+    uint32_t facts;
+};
+
+#define HSL_BOUND_SHIFT 11
 
 /* The hot part of an lcore. Only its thread writes it; statistics read what HSL_PUBLISH stores. */
 struct hsl_lcore {
-    /* One past the newest object of each class's stack. Below the oldest lies NULL. The extra stack
-     * is always empty. */
-    void **top[HSL_CLASSES + 1];
-    uint32_t key;     /* random for each heap and node */
+    struct hsl_stack none; /* always empty, and at offset 0 */
+    uint32_t key;          /* random for each heap and node */
     uint32_t tag_bit; /* 16, which only tagged pointers have set; 0 sends all frees the slow way */
-    size_t id;
+    uint32_t tagged_classes;
     /* Freed objects wait here to be filed into the stacks together. The next goes this far from
      * the end of the arrays, so the queue is full at 0. */
     ptrdiff_t queue_next;
-    void *queue[HSL_QUEUE_SLOTS];
+    size_t id;
+    /* The region of the lcore's node in which untagged objects are freed inline. */
+    uintptr_t window;
+    size_t window_bytes;
+    const struct hsl_slab *window_slabs;
+    uint64_t free_mark; /* xor its address: the first word of a free, untagged object */
     uint8_t queue_class[HSL_QUEUE_SLOTS];
-    uint32_t tag[HSL_TAGGED_CLASSES];
-    uint8_t class_of[(HSL_TAGGED_MAX + HSL_TAG_BYTES) / 32];
+    void *queue[HSL_QUEUE_SLOTS];
+    /* By size: the offset of a stack from the start of this struct. */
+    uint16_t tagged_stack[(HSL_TAGGED_MAX + HSL_TAG_BYTES) / 32];
+    uint16_t aligned_stack[HSL_ALIGNED_MAX / HSL_LINE + 1];
 };
 
 /*
  * A plain store that the compiler keeps in order with the others. Whoever takes over from a
- * killed thread then never finds an object both in the cache and outside it.
+ * killed thread then never finds an object both in the cache and outside it. It orders nothing
+ * between running threads.
  */
 #define HSL_PUBLISH(place, value)                                                                  \
     (__atomic_signal_fence(__ATOMIC_RELEASE), __atomic_store_n(&(place), value, __ATOMIC_RELAXED), \
@@ -99,76 +128,87 @@ HSL_PRIVATE hsl_tag *hsl_tag_of(const void *object)
     return (hsl_tag *)((uintptr_t)object - HSL_TAG_BYTES);
 }
 
-/* Below HSL_TAGGED_CLASSES only for a live, tagged object of this lcore's heap and node. */
-HSL_PRIVATE uint32_t hsl_own_class(const struct hsl_lcore *lcore, const void *object)
+/* Below lcore->tagged_classes only for a live object of this lcore's heap and node. */
+HSL_PRIVATE uint32_t hsl_tag_class(const struct hsl_lcore *lcore, const void *object)
 {
-    if (HSL_UNLIKELY(!((uintptr_t)object & lcore->tag_bit)))
-        return UINT32_MAX;
     return *hsl_tag_of(object) * HSL_TAG_INVERSE - lcore->key;
 }
 
-HSL_PRIVATE size_t hsl_tagged_class(const struct hsl_lcore *lcore, size_t size)
+/* The entry of the slab that holds `object`, or NULL if that lies outside the window. */
+HSL_PRIVATE const struct hsl_slab *hsl_window_slab(const struct hsl_lcore *lcore,
+                                                   const void *object)
 {
-    return lcore->class_of[(size + HSL_TAG_BYTES - 1) / 32];
+    size_t offset = (uintptr_t)object - lcore->window;
+
+    if (HSL_UNLIKELY(offset >= lcore->window_bytes))
+        return NULL;
+    const struct hsl_slab *slab = &lcore->window_slabs[offset >> HSL_SLAB_SHIFT];
+
+    if (slab == NULL)
+        __builtin_unreachable();
+    return slab;
 }
 
-/* From the offset of an object's last byte: 0 for 1025 to 1280 B, and four more per doubling. */
-HSL_PRIVATE unsigned hsl_quarter_steps(size_t last)
+/* size <= HSL_TAGGED_MAX */
+HSL_PRIVATE struct hsl_stack *hsl_tagged_stack(const struct hsl_lcore *lcore, size_t size)
 {
-    unsigned log = 63 ^ (unsigned)__builtin_clzll(last);
-
-    return (log - 11) * 4 + (unsigned)(last >> (log - 2));
+    return (struct hsl_stack *)((uintptr_t)lcore +
+                                lcore->tagged_stack[(size + HSL_TAG_BYTES - 1) / 32]);
 }
 
-/* last < HSL_UNTAGGED_MAX */
-HSL_PRIVATE size_t hsl_untagged_class(size_t last)
+/* size <= HSL_ALIGNED_MAX */
+HSL_PRIVATE struct hsl_stack *hsl_aligned_stack(const struct hsl_lcore *lcore, size_t size)
 {
-    return HSL_TAGGED_CLASSES +
-           (HSL_LIKELY(last < 1024) ? last / 64 + (last >= 32) : 17 + hsl_quarter_steps(last));
+    return (struct hsl_stack *)((uintptr_t)lcore +
+                                lcore->aligned_stack[(size + HSL_LINE - 1) / HSL_LINE]);
+}
+
+/* Whether a request takes a tagged class, and whether it takes one of hsl_aligned_stack(). */
+HSL_PRIVATE bool hsl_is_tagged(size_t size, size_t align)
+{
+    return align - 1 < 16 && (align & (align - 1)) == 0 && size <= HSL_TAGGED_MAX;
+}
+
+HSL_PRIVATE bool hsl_is_on_a_line(size_t size, size_t align)
+{
+    return (align == HSL_LINE || (align == 32 && size > 32)) && size <= HSL_ALIGNED_MAX;
 }
 
 /* The newest object of a stack, or NULL. */
-HSL_PRIVATE void *hsl_stack_pop(void ***top)
+HSL_PRIVATE void *hsl_stack_pop(struct hsl_stack *stack)
 {
-    void **newest = *top - 1;
+    void **newest = stack->top - 1;
     void *object = *newest;
 
     if (HSL_LIKELY(object != NULL))
-        HSL_PUBLISH(*top, newest);
-    return object;
-}
-
-/* hsl_alloc() from the cache alone. */
-HSL_PRIVATE void *hsl_alloc_cached(struct hsl_lcore *lcore, size_t size)
-{
-    if (HSL_UNLIKELY(size > HSL_TAGGED_MAX))
-        return NULL;
-    size_t size_class = hsl_tagged_class(lcore, size);
-    void *object = hsl_stack_pop(&lcore->top[size_class]);
-
-    if (HSL_LIKELY(object != NULL))
-        *hsl_tag_of(object) = lcore->tag[size_class];
+        HSL_PUBLISH(stack->top, newest);
     return object;
 }
 
 /* hsl_alloc_aligned() from the cache alone. */
 HSL_PRIVATE void *hsl_alloc_aligned_cached(struct hsl_lcore *lcore, size_t size, size_t align)
 {
-    size_t mask = align - 1, last = (size - 1) | mask;
+    void *object = NULL;
 
-    if (HSL_UNLIKELY((align & mask) != 0 || mask > UINT16_MAX))
-        return NULL;
-    if (align <= 16)
-        return hsl_alloc_cached(lcore, size);
-    if (HSL_UNLIKELY(last >= HSL_UNTAGGED_MAX || lcore->tag_bit == 0))
-        return NULL;
-    void *object = hsl_stack_pop(&lcore->top[hsl_untagged_class(last)]);
+    if (HSL_LIKELY(hsl_is_tagged(size, align))) {
+        struct hsl_stack *stack = hsl_tagged_stack(lcore, size);
 
-    /* Its first word has marked it as free. */
-    return HSL_LIKELY(object != NULL) ? __builtin_memset(object, 0, sizeof(uint64_t)) : NULL;
+        if (HSL_LIKELY((object = hsl_stack_pop(stack)) != NULL))
+            *hsl_tag_of(object) = stack->tag;
+    } else if (HSL_LIKELY(hsl_is_on_a_line(size, align))) {
+        if (HSL_LIKELY((object = hsl_stack_pop(hsl_aligned_stack(lcore, size))) != NULL))
+            *(hsl_word *)object = 0; /* it held the free mark */
+    }
+    return object;
 }
 
-/* `object` is of the lcore's node, and has been marked free. */
+/* hsl_alloc() from the cache alone. */
+HSL_PRIVATE void *hsl_alloc_cached(struct hsl_lcore *lcore, size_t size)
+{
+    return hsl_alloc_aligned_cached(lcore, size, 16);
+}
+
+/* `object` has been marked free. */
 HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t size_class)
 {
     ptrdiff_t next = lcore->queue_next;
@@ -179,6 +219,37 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
     HSL_PUBLISH(lcore->queue_next, ++next);
     if (HSL_UNLIKELY(next == 0))
         HSL_FOR_LAYOUT(hsl_queue_file)(lcore);
+}
+
+/* hsl_free() into the cache alone. False, with nothing changed, if that takes the slow path. */
+HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
+{
+    uint32_t size_class;
+
+    if ((uintptr_t)object & lcore->tag_bit) {
+        size_class = hsl_tag_class(lcore, object);
+        if (HSL_UNLIKELY(size_class >= lcore->tagged_classes))
+            return false;
+        *hsl_tag_of(object) = 0;
+    } else {
+        const struct hsl_slab *slab = hsl_window_slab(lcore, object);
+
+        if (HSL_UNLIKELY(slab == NULL))
+            return false;
+        __asm__("" : "+r"(object)); /* or gcc warns that its first word may never have been set */
+        /* These order nothing: what they say of a live object's slot was set before it was had. */
+        uint32_t offset =
+            (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
+        uint64_t mark = lcore->free_mark ^ (uintptr_t)object;
+
+        size_class = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
+        if (HSL_UNLIKELY(offset * slab->multiplier >= size_class >> HSL_BOUND_SHIFT) ||
+            HSL_UNLIKELY(*(hsl_word *)object == mark))
+            return false;
+        *(hsl_word *)object = mark;
+    }
+    hsl_queue_add(lcore, object, size_class);
+    return true;
 }
 
 HSL_INLINE void *hsl_alloc(struct hsl_lcore *lcore, size_t size)
@@ -195,14 +266,8 @@ HSL_INLINE void *hsl_alloc_aligned(struct hsl_lcore *lcore, size_t size, size_t 
 
 HSL_INLINE void hsl_free(struct hsl_lcore *lcore, void *object)
 {
-    uint32_t size_class = hsl_own_class(lcore, object);
-
-    if (HSL_UNLIKELY(size_class >= HSL_TAGGED_CLASSES)) {
+    if (HSL_UNLIKELY(!hsl_free_cached(lcore, object)))
         HSL_FOR_LAYOUT(hsl_free_slow)(lcore, object);
-        return;
-    }
-    *hsl_tag_of(object) = 0;
-    hsl_queue_add(lcore, object, size_class);
 }
 
 HSL_INLINE void *hsl_realloc(struct hsl_lcore *lcore, void *object, size_t size)

@@ -128,15 +128,8 @@ HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
 
 /* ---- The bodies of the inline functions. Nothing below is part of the interface. ---- */
 
-/* A stack like those of struct hsl_lcore. Its objects follow it. */
-struct hsl_pool_cache {
-    void **top;
-    void **end;
-    void *floor; /* NULL */
-};
-
 struct hsl_pool {
-    struct hsl_pool_cache *caches[HSL_MAX_LCORES]; /* by lcore; NULL before its first call */
+    struct hsl_stack *caches[HSL_MAX_LCORES]; /* by lcore; NULL before its first call */
 };
 
 HSL_API int HSL_FOR_LAYOUT(hsl_pool_get_slow)(struct hsl_lcore *lcore, struct hsl_pool *pool,
@@ -151,13 +144,8 @@ HSL_API void hsl_pool_read_stats_sized(const struct hsl_pool *pool, struct hsl_p
 HSL_API int hsl_stats_pool_sized(const struct hsl_heap *heap, unsigned id,
                                  struct hsl_pool_stats *stats, size_t size);
 
-HSL_PRIVATE void **hsl_pool_cache_bottom(struct hsl_pool_cache *cache)
-{
-    return (void **)(cache + 1);
-}
-
 /* The cache holds that many. */
-HSL_PRIVATE void hsl_pool_cache_take(struct hsl_pool_cache *cache, void **objects, size_t count)
+HSL_PRIVATE void hsl_pool_cache_take(struct hsl_stack *cache, void **objects, size_t count)
 {
     void **top = cache->top - count;
 
@@ -166,8 +154,7 @@ HSL_PRIVATE void hsl_pool_cache_take(struct hsl_pool_cache *cache, void **object
 }
 
 /* The cache has room for that many. */
-HSL_PRIVATE void hsl_pool_cache_add(struct hsl_pool_cache *cache, void *const *objects,
-                                    size_t count)
+HSL_PRIVATE void hsl_pool_cache_add(struct hsl_stack *cache, void *const *objects, size_t count)
 {
     void **top = cache->top;
 
@@ -177,8 +164,8 @@ HSL_PRIVATE void hsl_pool_cache_add(struct hsl_pool_cache *cache, void *const *o
 
 HSL_INLINE void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool)
 {
-    struct hsl_pool_cache *cache = pool->caches[lcore->id];
-    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(&cache->top) : NULL;
+    struct hsl_stack *cache = pool->caches[lcore->id];
+    void *object = HSL_LIKELY(cache != NULL) ? hsl_stack_pop(cache) : NULL;
     void *fetched;
 
     if (HSL_LIKELY(object != NULL))
@@ -188,7 +175,7 @@ HSL_INLINE void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool)
 
 HSL_INLINE void hsl_pool_put(struct hsl_lcore *lcore, struct hsl_pool *pool, void *object)
 {
-    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+    struct hsl_stack *cache = pool->caches[lcore->id];
 
     if (HSL_LIKELY(cache != NULL && cache->top != cache->end)) {
         hsl_pool_cache_add(cache, &object, 1);
@@ -202,9 +189,9 @@ HSL_INLINE void hsl_pool_put(struct hsl_lcore *lcore, struct hsl_pool *pool, voi
 HSL_INLINE int hsl_pool_get_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool, void **objects,
                                  size_t count)
 {
-    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+    struct hsl_stack *cache = pool->caches[lcore->id];
 
-    if (HSL_UNLIKELY(cache == NULL || count > (size_t)(cache->top - hsl_pool_cache_bottom(cache))))
+    if (HSL_UNLIKELY(cache == NULL || count > (size_t)(cache->top - cache->bottom)))
         return HSL_FOR_LAYOUT(hsl_pool_get_slow)(lcore, pool, objects, count);
     hsl_pool_cache_take(cache, objects, count);
     return 0;
@@ -213,7 +200,7 @@ HSL_INLINE int hsl_pool_get_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool,
 HSL_INLINE void hsl_pool_put_bulk(struct hsl_lcore *lcore, struct hsl_pool *pool,
                                   void *const *objects, size_t count)
 {
-    struct hsl_pool_cache *cache = pool->caches[lcore->id];
+    struct hsl_stack *cache = pool->caches[lcore->id];
 
     if (HSL_UNLIKELY(cache == NULL || count > (size_t)(cache->end - cache->top)))
         HSL_FOR_LAYOUT(hsl_pool_put_slow)(lcore, pool, objects, count);

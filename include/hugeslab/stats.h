@@ -30,6 +30,7 @@ struct hsl_node_stats {
     uint64_t largest_free_run; /* the largest object that free slabs could hold now */
     uint64_t lcores;
     struct hsl_events events;
+    uint64_t allocations, frees; /* by its lcores, and of its memory by threads that have none */
 };
 
 struct hsl_class_stats {
@@ -55,13 +56,14 @@ struct hsl_lcore_stats {
     uint64_t cache_limit; /* the bound on cached */
     uint64_t high_water;  /* of in_use + cached */
     struct hsl_events events;
+    uint64_t allocations, frees;
 };
 
-/* Once `unassigned` is 0, only the free slots of the sizes in use are left. */
+/* Once `unassigned` is 0, objects go into the holes between others. */
 struct hsl_fill {
     size_t capacity;   /* reserved less metadata */
     size_t used;       /* in use or in caches; each lcore reports within 1/1024 of the node */
-    size_t unassigned; /* in free slabs, which can take any size */
+    size_t unassigned; /* in free slabs, to the same precision */
 };
 
 /* The fill level of the lcore's node. A few loads: read it every burst. */

@@ -2,13 +2,10 @@
 /*
  * Clearing a bit and then looking again would hide a whole subtree while the clearer is stalled. So
  * a clearer looks first: it raises DOUBT, reads the truth, and clears the bit only if the word is
- * still the same. A setter that sees DOUBT changes the word; one that sees its bit and no DOUBT
- * need not write, since any later clearer will read the truth after it.
+ * still the same. A setter that sees DOUBT changes the word; one that sees its bit and no
+ * HINT_DOUBT need not write, since any later clearer will read the truth after it.
  */
 #include "arena/hint.h"
-
-#define DOUBT ((uint64_t)1 << 32)
-#define VERSION ((uint64_t)1 << 33) /* counts in the bits from here up */
 
 static _Atomic uint64_t *word_of(const struct hints *hints, unsigned level, unsigned set,
                                  size_t index)
@@ -39,9 +36,9 @@ void hsl_hint_set(const struct hints *hints, unsigned set, size_t index)
         uint64_t bit = (uint64_t)1 << index % 32;
         uint64_t seen = atomic_load(word);
 
-        while ((seen & (bit | DOUBT)) != bit &&
-               !atomic_compare_exchange_weak(word, &seen,
-                                             (seen & bit ? seen & ~DOUBT : seen | bit) + VERSION))
+        while ((seen & (bit | HINT_DOUBT)) != bit &&
+               !atomic_compare_exchange_weak(
+                   word, &seen, (seen & bit ? seen & ~HINT_DOUBT : seen | bit) + HINT_VERSION))
             continue;
     }
 }
@@ -58,14 +55,15 @@ static void clear_from(const struct hints *hints, unsigned level, unsigned set, 
         for (;;) {
             if (!(seen & bit))
                 return;
-            if (!(seen & DOUBT) && !atomic_compare_exchange_weak(word, &seen, seen | DOUBT))
+            if (!(seen & HINT_DOUBT) &&
+                !atomic_compare_exchange_weak(word, &seen, seen | HINT_DOUBT))
                 continue;
-            seen |= DOUBT;
+            seen |= HINT_DOUBT;
             if (truth != NULL
                     ? truth(context, set, index)
                     : (uint32_t)atomic_load(word_of(hints, level - 1, set, index * 32)) != 0)
                 return;
-            if (atomic_compare_exchange_weak(word, &seen, (seen & ~bit) + VERSION))
+            if (atomic_compare_exchange_weak(word, &seen, (seen & ~bit) + HINT_VERSION))
                 break;
         }
         if ((uint32_t)seen != bit)

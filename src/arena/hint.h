@@ -15,6 +15,10 @@
 #define HINT_LEVELS 6 /* up to 2^30 indices */
 #define HINT_NONE SIZE_MAX
 
+/* Above the 32 bits of a word that hold its value. */
+#define HINT_DOUBT ((uint64_t)1 << 32)
+#define HINT_VERSION ((uint64_t)1 << 33) /* counts in the bits from here up */
+
 struct hints {
     _Atomic uint64_t *words[HINT_LEVELS]; /* leaves first; the sets are interleaved */
     uint32_t width[HINT_LEVELS];          /* words per set */

@@ -8,70 +8,83 @@
 
 #include <hugeslab/pool.h>
 
+#include "arena/fit.h"
 #include "arena/hint.h"
 
-#define SLAB_BYTES (64 * KIB)
+#define SLAB_BYTES ((size_t)1 << HSL_SLAB_SHIFT)
 #define SUPERSLAB_SLABS 32
 #define SUPERSLAB_BYTES (SUPERSLAB_SLABS * SLAB_BYTES)
-#define SPAN_WORDS (SLAB_BYTES / 32 / 64)
+#define GRANULE ((size_t)32) /* every stride is a multiple of it */
+#define SLAB_GRANULES (SLAB_BYTES / GRANULE)
+#define SPAN_WORDS (SLAB_GRANULES / 64)
+#define MAP_WORDS (SLAB_GRANULES / 32) /* for each slab of a mixed span */
 
+/* In bits 8 to 10 of a slab's facts. */
 enum slab_kind {
     SLAB_NONE, /* free, or a later slab of a large object */
-    SLAB_SPAN, /* slots of one class */
+    SLAB_SPAN, /* small objects */
     SLAB_LARGE,
+    SLAB_CACHED, /* a freed large object that an lcore keeps */
     SLAB_POOL,
     SLAB_METADATA,
 };
 
-/* What a slab is used for. Dense and rarely written, since every untagged free reads it. */
-struct slab_use {
-    alignas(4) uint8_t kind;
-    uint8_t size_class;
-    uint16_t position; /* slabs since the first of its span */
-};
-
-/* The descriptor of a run of slabs, found by its first. slab/span.c says how a span uses it. */
+/* The descriptor of a run of slabs, found by its first. slab/span.h says how a span uses it. */
 struct descriptor {
-    alignas(CACHE_LINE) _Atomic uint32_t state;
-    uint32_t slabs;
+    alignas(CACHE_LINE) _Atomic uint64_t state;
+    _Atomic uint32_t slabs;
     uint32_t first_offset; /* of slot 0 */
+    uint32_t stride;
+    uint32_t reciprocal; /* 2^32 / stride, rounded up */
     _Atomic uint32_t taker;
+    _Atomic uint32_t range_index; /* for a pool, in every slab of the run */
     _Atomic uint64_t free_slots[SPAN_WORDS];
-    /* For a pool. Only range_index is kept for every slab of the run. */
-    _Atomic uint32_t range_index;
+    /* For a pool. */
     struct hsl_pool_range range;
     char *next_run;
+};
+
+/* A cache line each, so that lcores in different superslabs share nothing. */
+struct superslab {
+    alignas(CACHE_LINE) _Atomic uint32_t free_slabs;
 };
 
 /* The regions of one node. */
 struct arena {
     _Atomic(struct region *) first;
     _Atomic int64_t slabs;
-    /* Slabs by size class. The extra class holds large objects and pools. */
-    alignas(CACHE_LINE) struct gauge class_slabs[HSL_CLASSES + 1];
-    _Atomic int64_t claimed_slabs;
 };
 
-/* Constant once published, but for `next` and what the tables hold. */
+/* Constant once published, but for `next`, `dirty_end` and what the tables hold. */
 struct region {
     struct hsl_region memory;
     uintptr_t base;
-    _Atomic struct slab_use *uses;
+    struct hsl_slab *slabs; /* dense and rarely written, since every untagged free reads it */
     struct descriptor *descriptors;
-    _Atomic uint32_t *free_slabs; /* one mask per superslab */
-    size_t superslabs;
+    struct superslab *superslabs;
+    _Atomic uint64_t *maps; /* MAP_WORDS for each slab */
+    size_t superslab_count;
     size_t first_slab, end_slab; /* the usable ones */
     struct arena *arena;
     _Atomic(struct region *) next;
-    struct hints by_longest_run; /* set n - 1: superslabs whose longest free run is n slabs */
-    struct hints partial_spans;  /* per class: spans that have a free slot */
+    _Atomic uint16_t *directories; /* one for each 4 GiB that it touches; see region_find() */
+    _Atomic size_t dirty_end;      /* no slab from here on has been used and given back */
+    struct fit_tree short_runs;    /* by superslab: its longest run of free slabs */
+    struct fit_tree long_runs;     /* the same for runs that go on into a neighbour */
+    struct fit_tree holes;         /* by span: its longest run of free granules */
+    struct hints partial_spans;    /* for each class: spans that have a free slot */
 };
 
-#define REGION_GRANULE_SHIFT 32
+#define DIRECTORY_SHIFT 32
+#define DIRECTORY_ENTRIES (((size_t)1 << DIRECTORY_SHIFT) / SUPERSLAB_BYTES)
 #define REGION_BUCKET_BITS 13
 #define REGION_BUCKETS (1u << REGION_BUCKET_BITS)
 
-/* Finds the region of an address. A region has a bucket for each 4 GiB granule that it touches. */
+/*
+ * Finds the region of an address in constant time. The address space is cut into pieces of 4 GiB.
+ * The first region to touch a piece lends it a directory, which the buckets find by hashing. For
+ * each superslab of the piece, that names the region which holds its first byte.
+ */
 struct region_table {
     _Atomic(struct region *) regions[HSL_MAX_REGIONS];
     _Atomic uint16_t buckets[REGION_BUCKETS]; /* index + 1; open addressing, never removed */
@@ -83,43 +96,30 @@ struct region_table {
          (each) = atomic_load(&(each)->next))
 
 /* Lays the tables out in zeroed memory, behind its first `skip` bytes. No slab is free yet. */
-struct region *hsl_region_format(const struct hsl_region *memory, size_t skip);
+struct region *hsl_region_format(const struct hsl_region *memory, size_t skip, unsigned classes);
 
 /* Makes the region known by its addresses. False if the table is full. */
 bool hsl_region_register(struct region_table *table, struct region *region);
 
-static inline unsigned region_bucket(uintptr_t granule)
-{
-    return (uint32_t)granule * 0x9e3779b1u >> (32 - REGION_BUCKET_BITS);
-}
+struct region *hsl_region_look_up(const struct region_table *table, const void *address);
 
 static inline bool region_holds(const struct region *region, const void *address)
 {
     return (uintptr_t)address - (uintptr_t)region->memory.address < region->memory.bytes;
 }
 
+/* NULL if no region holds the address. */
 static inline struct region *region_find(const struct region_table *table, const void *address)
 {
     struct region *region = atomic_load(&table->regions[0]);
 
-    if (HSL_LIKELY(region_holds(region, address)))
-        return region;
-    for (unsigned bucket = region_bucket((uintptr_t)address >> REGION_GRANULE_SHIFT);; bucket++) {
-        unsigned entry = atomic_load(&table->buckets[bucket % REGION_BUCKETS]);
-
-        if (entry == 0)
-            return NULL;
-        region = atomic_load(&table->regions[entry - 1]);
-        if (region_holds(region, address))
-            return region;
-    }
+    return HSL_LIKELY(region_holds(region, address)) ? region : hsl_region_look_up(table, address);
 }
 
-static inline size_t arena_free_slabs(const struct arena *arena)
+/* NULL past the last. */
+static inline struct region *region_by_index(const struct region_table *table, size_t index)
 {
-    int64_t slabs = PEEK(arena->slabs) - PEEK(arena->claimed_slabs);
-
-    return slabs > 0 ? (size_t)slabs : 0;
+    return index < HSL_MAX_REGIONS ? atomic_load(&table->regions[index]) : NULL;
 }
 
 static inline size_t slab_of(const struct region *region, const void *address)
@@ -132,9 +132,32 @@ static inline char *slab_address(const struct region *region, size_t slab)
     return (char *)(region->base + slab * SLAB_BYTES);
 }
 
+static inline uint32_t superslab_mask(const struct region *region, size_t superslab)
+{
+    return atomic_load(&region->superslabs[superslab].free_slabs);
+}
+
 static inline bool slab_is_free(const struct region *region, size_t slab)
 {
-    return atomic_load(&region->free_slabs[slab / SUPERSLAB_SLABS]) >> slab % SUPERSLAB_SLABS & 1;
+    return superslab_mask(region, slab / SUPERSLAB_SLABS) >> slab % SUPERSLAB_SLABS & 1;
+}
+
+/* Orders nothing: the atomic that hands over an object or a run publishes its slabs' entries. */
+static inline uint32_t slab_facts(const struct region *region, size_t slab)
+{
+    return __atomic_load_n(&region->slabs[slab].facts, __ATOMIC_RELAXED);
+}
+
+static inline enum slab_kind slab_kind(const struct region *region, size_t slab)
+{
+    return (enum slab_kind)(slab_facts(region, slab) >> 8 & 7);
+}
+
+static inline void slab_label(struct region *region, size_t slab, enum slab_kind kind,
+                              unsigned size_class)
+{
+    __atomic_store_n(&region->slabs[slab].facts, (uint32_t)kind << 8 | size_class,
+                     __ATOMIC_RELAXED);
 }
 
 #endif

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The masks are the truth. A release raises the trees' bounds and a claim lowers them, each for the
+ * superslabs that it touches. A search lowers any other bound that disappoints it.
+ *
+ * In long_runs, one superslab of a free run stands for all of it. A claim that splits the run marks
+ * what is left on either side only afterwards, which is why hsl_run_claim_anywhere() exists.
+ */
 #include "arena/run.h"
 
 #define WHOLE UINT32_MAX
-#define WHOLE_SET (SUPERSLAB_SLABS - 1)
 #define GIB_SLABS (GIB / SLAB_BYTES)
+#define MEASURED_MAX 256 /* slabs; longer runs are told apart only by searches that need to */
+#define DIRTY_STEP (4 * SUPERSLAB_SLABS)
 
 /* Of set bits, from bit 0 up and from bit 31 down. */
 static unsigned ones_at_bottom(uint32_t mask)
@@ -16,34 +24,19 @@ static unsigned ones_at_top(uint32_t mask)
     return (unsigned)__builtin_clzll(~((uint64_t)mask << 32));
 }
 
-static unsigned longest_run(uint32_t mask)
+static size_t longest_within(const void *region, size_t superslab,
+                             __attribute__((unused)) size_t enough)
 {
-    unsigned longest = 0;
+    size_t longest = 0;
 
-    for (uint64_t rest = mask; rest != 0;) {
+    for (uint64_t rest = superslab_mask(region, superslab); rest != 0;) {
         rest >>= __builtin_ctzll(rest);
         unsigned length = ones_at_bottom((uint32_t)rest);
 
-        longest = length > longest ? length : longest;
+        longest = max_size(longest, length);
         rest >>= length;
     }
     return longest;
-}
-
-static bool has_longest_run(const void *context, unsigned set, size_t superslab)
-{
-    const struct region *region = context;
-
-    return longest_run(atomic_load(&region->free_slabs[superslab])) == set + 1;
-}
-
-/* Files a superslab under its new longest run, and only then takes it from under the old. */
-static void refile(struct region *region, size_t superslab, unsigned was, unsigned is)
-{
-    if (is != was && is != 0)
-        hsl_hint_set(&region->by_longest_run, is - 1, superslab);
-    if (is != was && was != 0)
-        hsl_hint_clear(&region->by_longest_run, was - 1, superslab, has_longest_run, region);
 }
 
 /* The bits of [slab, end) that lie in the superslab of `slab`. */
@@ -59,33 +52,162 @@ static size_t next_superslab(size_t slab)
     return align_down(slab, SUPERSLAB_SLABS) + SUPERSLAB_SLABS;
 }
 
-static void free_range(struct region *region, size_t slab, size_t end)
+/* How many slabs are free from `start` on, and just before `end`. Both stop at about `enough`. */
+static size_t free_from(const struct region *region, size_t start, size_t enough)
 {
-    for (; slab < end; slab = next_superslab(slab)) {
-        uint32_t bits = bits_from(slab, end);
-        /* The bits are clear, so adding sets them, in one instruction that returns the old mask. */
-        uint32_t was = atomic_fetch_add(&region->free_slabs[slab / SUPERSLAB_SLABS], bits);
+    size_t slab = start;
 
-        refile(region, slab / SUPERSLAB_SLABS, longest_run(was), longest_run(was | bits));
+    while (slab < region->end_slab && slab - start < enough) {
+        size_t boundary = next_superslab(slab);
+
+        slab += ones_at_bottom(superslab_mask(region, slab / SUPERSLAB_SLABS) >>
+                               slab % SUPERSLAB_SLABS);
+        if (slab != boundary)
+            break;
     }
+    return slab - start;
+}
+
+static size_t free_before(const struct region *region, size_t end, size_t enough)
+{
+    size_t slab = end;
+
+    while (slab > 0 && end - slab < enough) {
+        size_t boundary = align_down(slab - 1, SUPERSLAB_SLABS);
+
+        slab -= ones_at_top(superslab_mask(region, boundary / SUPERSLAB_SLABS)
+                            << (boundary + SUPERSLAB_SLABS - slab));
+        if (slab != boundary)
+            break;
+    }
+    return end - slab;
+}
+
+/* The first of the free slabs that lead up to `superslab`. */
+static size_t start_before(const struct region *region, size_t superslab)
+{
+    return superslab * SUPERSLAB_SLABS - free_before(region, superslab * SUPERSLAB_SLABS, SIZE_MAX);
+}
+
+/* The length of the free run that holds `slab`; 0 unless that is more than a superslab. */
+static size_t long_run_at(const struct region *region, size_t slab, size_t enough)
+{
+    size_t length = free_from(region, slab, enough);
+
+    if (length != 0 && length < enough)
+        length += free_before(region, slab, enough - length);
+    return length > SUPERSLAB_SLABS ? length : 0;
+}
+
+/* The longer of those that touch the superslab's two ends. */
+static size_t longest_through(const void *region, size_t superslab, size_t enough)
+{
+    size_t first = superslab * SUPERSLAB_SLABS;
+
+    return max_size(long_run_at(region, first, enough),
+                    long_run_at(region, first + SUPERSLAB_SLABS - 1, enough));
+}
+
+/* The same for callers that will not measure far. */
+static size_t roughly_through(const void *region, size_t superslab, size_t enough)
+{
+    size_t length = longest_through(region, superslab, min_size(enough, MEASURED_MAX));
+
+    return length < MEASURED_MAX ? length : FIT_UNKNOWN;
+}
+
+/* For the free run that holds `slab`, if there is one. */
+static void mark_long(struct region *region, size_t slab)
+{
+    size_t length = long_run_at(region, slab, MEASURED_MAX);
+
+    if (length != 0)
+        hsl_fit_raise(&region->long_runs, slab / SUPERSLAB_SLABS,
+                      length < MEASURED_MAX ? (uint32_t)length : FIT_UNKNOWN);
+}
+
+static void mark_short(struct region *region, size_t slab)
+{
+    hsl_fit_raise(&region->short_runs, slab / SUPERSLAB_SLABS,
+                  (uint32_t)longest_within(region, slab / SUPERSLAB_SLABS, SUPERSLAB_SLABS));
+}
+
+void hsl_superslab_show(struct run place)
+{
+    size_t first = align_down(place.slab, SUPERSLAB_SLABS), end = next_superslab(place.slab);
+
+    mark_short(place.region, first);
+    /* A run that goes on into a neighbour is found from that side, whatever happened in here. */
+    if (first != 0)
+        mark_long(place.region, first - 1);
+    mark_long(place.region, end);
+    hsl_fit_lower(&place.region->long_runs, first / SUPERSLAB_SLABS, roughly_through, place.region);
+}
+
+static size_t no_room(__attribute__((unused)) const void *context,
+                      __attribute__((unused)) size_t index, __attribute__((unused)) size_t enough)
+{
+    return 0;
+}
+
+void hsl_superslab_hide(struct run place)
+{
+    hsl_fit_lower(&place.region->short_runs, place.slab / SUPERSLAB_SLABS, no_room, NULL);
+}
+
+static void free_range(struct region *region, size_t start, size_t end, bool hidden)
+{
+    for (size_t slab = start; slab < end; slab = next_superslab(slab)) {
+        atomic_fetch_or(&region->superslabs[slab / SUPERSLAB_SLABS].free_slabs,
+                        bits_from(slab, end));
+        if (!hidden)
+            mark_short(region, slab);
+    }
+    if (start < end && !hidden)
+        mark_long(region, start);
+}
+
+static void free_used_range(struct region *region, size_t start, size_t end, bool hidden)
+{
+    size_t dirty = atomic_load(&region->dirty_end);
+
+    while (dirty < end &&
+           !atomic_compare_exchange_weak(&region->dirty_end, &dirty, align_up(end, DIRTY_STEP)))
+        continue;
+    free_range(region, start, end, hidden);
 }
 
 /* Claims word by word, upward, so one of two rivals always wins; the loser rolls back. */
-static bool claim_range(struct region *region, size_t start, size_t end)
+static bool claim_range(struct region *region, size_t start, size_t end, bool hidden)
 {
     for (size_t slab = start; slab < end; slab = next_superslab(slab)) {
-        _Atomic uint32_t *mask = &region->free_slabs[slab / SUPERSLAB_SLABS];
+        _Atomic uint32_t *mask = &region->superslabs[slab / SUPERSLAB_SLABS].free_slabs;
         uint32_t bits = bits_from(slab, end), was = atomic_load(mask);
 
         do {
             if ((was & bits) != bits) {
-                free_range(region, start, slab);
+                free_range(region, start, slab, false);
                 return false;
             }
         } while (!atomic_compare_exchange_weak(mask, &was, was & ~bits));
-        refile(region, slab / SUPERSLAB_SLABS, longest_run(was), longest_run(was & ~bits));
+    }
+    if (hidden)
+        return true;
+    mark_long(region, start - 1);
+    mark_long(region, end);
+    for (size_t slab = start; slab < end; slab = next_superslab(slab)) {
+        hsl_fit_lower(&region->short_runs, slab / SUPERSLAB_SLABS, longest_within, region);
+        hsl_fit_lower(&region->long_runs, slab / SUPERSLAB_SLABS, roughly_through, region);
     }
     return true;
+}
+
+static struct run claim_run(struct region *region, size_t start, size_t slabs, bool hidden)
+{
+    if (!claim_range(region, start, start + slabs, hidden))
+        return (struct run){0};
+    POKE(region->descriptors[start].slabs, (uint32_t)slabs);
+    return (struct run){region, start};
 }
 
 /* The bits at which `slabs` set bits begin, on a multiple of `align`. */
@@ -100,182 +222,140 @@ static uint32_t run_starts(uint32_t mask, size_t slabs, size_t align)
     return align == 1 ? mask : mask & (uint32_t)(WHOLE / (((uint64_t)1 << align) - 1));
 }
 
-/* Claims from the superslabs whose longest run is `longest`. Returns the first slab or HINT_NONE.
- */
-static size_t claim_among(struct region *region, unsigned longest, size_t slabs, size_t align)
+static struct run claim_within(struct run place, size_t slabs, size_t align, bool hidden)
 {
-    const struct hints *hints = &region->by_longest_run;
+    size_t superslab = place.slab / SUPERSLAB_SLABS;
+    struct run run = {0};
+    uint32_t starts;
 
-    for (size_t superslab = hsl_hint_next(hints, longest - 1, 0); superslab != HINT_NONE;
-         superslab = hsl_hint_next(hints, longest - 1, superslab + 1)) {
-        uint32_t mask, starts;
+    while (run.region == NULL &&
+           (starts = run_starts(superslab_mask(place.region, superslab), slabs, align)) != 0)
+        run = claim_run(place.region, superslab * SUPERSLAB_SLABS + (unsigned)__builtin_ctz(starts),
+                        slabs, hidden);
+    return run;
+}
 
-        while (mask = atomic_load(&region->free_slabs[superslab]),
-               (starts = run_starts(mask, slabs, align)) != 0) {
-            size_t slab = superslab * SUPERSLAB_SLABS + (unsigned)__builtin_ctz(starts);
+struct run hsl_run_claim_hidden(struct run place, size_t slabs)
+{
+    return claim_within(place, slabs, 1, true);
+}
 
-            if (claim_range(region, slab, slab + slabs))
-                return slab;
+static struct run claim_short(struct region *region, size_t slabs, size_t align)
+{
+    for (size_t superslab = hsl_fit_next(&region->short_runs, 0, slabs); superslab != FIT_NONE;
+         superslab = hsl_fit_next(&region->short_runs, superslab + 1, slabs)) {
+        struct run run =
+            claim_within((struct run){region, superslab * SUPERSLAB_SLABS}, slabs, align, false);
+
+        if (run.region != NULL)
+            return run;
+        hsl_fit_lower(&region->short_runs, superslab, longest_within, region);
+    }
+    return (struct run){0};
+}
+
+/* From the free run that begins at `first`. */
+static struct run claim_from(struct region *region, size_t first, size_t slabs, size_t align,
+                             bool within_gib)
+{
+    size_t start = align_up(first, align);
+    size_t into_gib = (region->base / SLAB_BYTES + start) % GIB_SLABS;
+    struct run run = {0};
+
+    if (within_gib && slabs <= GIB_SLABS && into_gib + slabs > GIB_SLABS)
+        start += GIB_SLABS - into_gib;
+    if (free_from(region, first, start + slabs - first) >= start + slabs - first)
+        run = claim_run(region, start, slabs, false);
+    return run;
+}
+
+static struct run claim_long(struct region *region, size_t slabs, size_t align)
+{
+    for (size_t superslab = hsl_fit_next(&region->long_runs, 0, slabs); superslab != FIT_NONE;
+         superslab = hsl_fit_next(&region->long_runs, superslab + 1, slabs)) {
+        for (size_t boundary = superslab; boundary <= superslab + 1; boundary++) {
+            struct run run = claim_from(region, start_before(region, boundary), slabs, align, true);
+
+            if (run.region != NULL)
+                return run;
         }
-        refile(region, superslab, longest, longest_run(mask));
+        hsl_fit_lower(&region->long_runs, superslab, longest_through, region);
     }
-    return HINT_NONE;
+    return (struct run){0};
 }
 
-/* Best fit among the superslabs that are sure to serve, which keeps whole ones whole. */
-static size_t claim_short(struct region *region, size_t slabs, size_t align)
-{
-    for (size_t longest = min_size(slabs + align - 1, SUPERSLAB_SLABS); longest <= SUPERSLAB_SLABS;
-         longest++) {
-        size_t slab;
-
-        if (hint_any(&region->by_longest_run, (unsigned)longest - 1) &&
-            (slab = claim_among(region, (unsigned)longest, slabs, align)) != HINT_NONE)
-            return slab;
-    }
-    return HINT_NONE;
-}
-
-/* How many slabs are free from `start` on; stops counting once there are `enough`. */
-static size_t free_from(const struct region *region, size_t start, size_t enough)
-{
-    size_t slab = start;
-
-    while (slab < region->end_slab && slab - start < enough) {
-        size_t boundary = next_superslab(slab);
-
-        slab += ones_at_bottom(atomic_load(&region->free_slabs[slab / SUPERSLAB_SLABS]) >>
-                               slab % SUPERSLAB_SLABS);
-        if (slab != boundary)
-            break;
-    }
-    return slab - start;
-}
-
-/* The first of the free slabs that lead up to `superslab`. */
-static size_t start_before(const struct region *region, size_t superslab)
-{
-    return superslab == 0 ? 0
-                          : superslab * SUPERSLAB_SLABS -
-                                ones_at_top(atomic_load(&region->free_slabs[superslab - 1]));
-}
-
-/* First fit among the runs that hold a whole superslab, within one GiB if that can be. */
-static size_t claim_long(struct region *region, size_t slabs, size_t align)
-{
-    size_t superslab = 0;
-
-    while ((superslab = hsl_hint_next(&region->by_longest_run, WHOLE_SET, superslab)) !=
-           HINT_NONE) {
-        size_t start = align_up(start_before(region, superslab), align);
-        size_t into_gib = (region->base / SLAB_BYTES + start) % GIB_SLABS;
-
-        if (slabs <= GIB_SLABS && into_gib + slabs > GIB_SLABS)
-            start += GIB_SLABS - into_gib;
-        size_t length = free_from(region, start, slabs);
-
-        if (length < slabs) {
-            uint32_t mask = atomic_load(&region->free_slabs[superslab]);
-
-            if (mask != WHOLE)
-                refile(region, superslab, SUPERSLAB_SLABS, longest_run(mask));
-            superslab = max_size(superslab, (start + length) / SUPERSLAB_SLABS) + 1;
-        } else if (claim_range(region, start, start + slabs)) {
-            return start;
-        }
-    }
-    return HINT_NONE;
-}
-
-/* What the two above leave out, by one pass over the masks. */
-static size_t claim_anywhere(struct region *region, size_t slabs, size_t align)
-{
-    for (size_t superslab = 0; superslab < region->superslabs;) {
-        size_t start = superslab * SUPERSLAB_SLABS, length = 0;
-
-        if (slabs <= SUPERSLAB_SLABS) {
-            uint32_t starts = run_starts(atomic_load(&region->free_slabs[superslab]), slabs, align);
-
-            if (starts != 0) {
-                start += (unsigned)__builtin_ctz(starts);
-                length = slabs;
-            }
-        } else {
-            start = align_up(start_before(region, superslab), align);
-            length = free_from(region, start, slabs);
-        }
-        if (length < slabs)
-            superslab = max_size(superslab, (start + length) / SUPERSLAB_SLABS) + 1;
-        else if (claim_range(region, start, start + slabs))
-            return start;
-    }
-    return HINT_NONE;
-}
-
-static struct run claim_with(struct arena *arena, size_t slabs, size_t align,
-                             size_t (*claim)(struct region *, size_t, size_t))
+struct run hsl_run_claim(struct arena *arena, size_t slabs, size_t align)
 {
     FOR_EACH_REGION(region, arena) {
-        size_t slab = claim(region, slabs, align);
+        struct run run = slabs <= SUPERSLAB_SLABS ? claim_short(region, slabs, align)
+                                                  : claim_long(region, slabs, align);
 
-        if (slab != HINT_NONE) {
-            region->descriptors[slab].slabs = (uint32_t)slabs;
-            count_add(&arena->claimed_slabs, (int64_t)slabs);
-            return (struct run){region, slab};
+        if (run.region != NULL)
+            return run;
+    }
+    return (struct run){0};
+}
+
+/* The first free slab from `slab` on whose run reaches the end of its superslab, or end_slab. */
+static size_t next_long_start(const struct region *region, size_t slab)
+{
+    for (; slab < region->end_slab; slab = next_superslab(slab)) {
+        size_t top = ones_at_top(superslab_mask(region, slab / SUPERSLAB_SLABS));
+
+        if (top != 0)
+            return max_size(slab, next_superslab(slab) - top);
+    }
+    return region->end_slab;
+}
+
+struct run hsl_run_claim_anywhere(struct arena *arena, size_t slabs, size_t align)
+{
+    FOR_EACH_REGION(region, arena) {
+        for (size_t first = next_long_start(region, 0); first < region->end_slab;) {
+            struct run run = claim_from(region, first, slabs, align, false);
+
+            if (run.region != NULL)
+                return run;
+            /* If a rival has taken the front, the rest of the run is tried next. */
+            first = next_long_start(region, first + free_from(region, first, slabs + align) + 1);
         }
     }
     return (struct run){0};
 }
 
-struct run hsl_run_try_claim(struct arena *arena, size_t slabs, size_t align)
-{
-    return slabs <= SUPERSLAB_SLABS ? claim_with(arena, slabs, align, claim_short)
-                                    : claim_with(arena, slabs, align, claim_long);
-}
-
-struct run hsl_run_claim(struct arena *arena, size_t slabs, size_t align)
-{
-    struct run run = hsl_run_try_claim(arena, slabs, align);
-
-    /*
-     * A superslab that other threads are changing can move between the sets behind a search. So a
-     * search that found nothing is believed only if the count of free slabs agrees.
-     */
-    if (run.region == NULL && arena_free_slabs(arena) >= slabs)
-        run = claim_with(arena, slabs, align, claim_anywhere);
-    return run;
-}
-
 bool hsl_run_resize(struct run run, size_t slabs)
 {
     struct region *region = run.region;
-    struct descriptor *descriptor = run_descriptor(run);
-    size_t end = run.slab + descriptor->slabs, new_end = run.slab + slabs;
+    size_t end = run.slab + run_slabs(run), new_end = run.slab + slabs;
 
     if (new_end > end && (new_end > region->end_slab ||
                           (slabs <= SUPERSLAB_SLABS && new_end > next_superslab(run.slab)) ||
-                          !claim_range(region, end, new_end)))
+                          !claim_range(region, end, new_end, false)))
         return false;
-    descriptor->slabs = (uint32_t)slabs;
-    /* Uncounted before it is free and counted after it is claimed: never too few free slabs. */
-    count_add(&region->arena->claimed_slabs, (int64_t)new_end - (int64_t)end);
-    free_range(region, new_end, end);
+    POKE(run_descriptor(run)->slabs, (uint32_t)slabs);
+    if (new_end < end)
+        free_used_range(region, new_end, end, false);
     return true;
 }
 
-void hsl_run_release(struct run run)
+struct run hsl_run_behead(struct run run, size_t slabs)
 {
-    hsl_run_resize(run, 0);
+    struct run rest = {run.region, run.slab + slabs};
+
+    POKE(run_descriptor(rest)->slabs, (uint32_t)(run_slabs(run) - slabs));
+    free_used_range(run.region, run.slab, rest.slab, false);
+    return rest;
+}
+
+void hsl_run_release(struct run run, bool hidden)
+{
+    free_used_range(run.region, run.slab, run.slab + run_slabs(run), hidden);
 }
 
 void hsl_run_label(struct run run, enum slab_kind kind, unsigned size_class)
 {
-    for (size_t i = 0, slabs = run_descriptor(run)->slabs; i < slabs; i++) {
-        struct slab_use use = {(uint8_t)kind, (uint8_t)size_class,
-                               kind == SLAB_SPAN ? (uint16_t)i : 0};
-
-        POKE(run.region->uses[run.slab + i], use);
-    }
+    for (size_t i = 0, slabs = run_slabs(run); i < slabs; i++)
+        slab_label(run.region, run.slab + i, kind, size_class);
 }
 
 void hsl_arena_add(struct arena *arena, struct region *region)
@@ -284,7 +364,7 @@ void hsl_arena_add(struct arena *arena, struct region *region)
     struct region *next = NULL;
 
     region->arena = arena;
-    free_range(region, region->first_slab, region->end_slab);
+    free_range(region, region->first_slab, region->end_slab, false);
     count_add(&arena->slabs, (int64_t)(region->end_slab - region->first_slab));
     while (!atomic_compare_exchange_strong(link, &next, region)) {
         link = &next->next;
@@ -292,30 +372,39 @@ void hsl_arena_add(struct arena *arena, struct region *region)
     }
 }
 
+size_t hsl_arena_free_slabs(const struct arena *arena)
+{
+    size_t slabs = 0;
+
+    FOR_EACH_REGION(region, arena) {
+        for (size_t superslab = 0; superslab < region->superslab_count; superslab++)
+            slabs += (size_t)__builtin_popcount(superslab_mask(region, superslab));
+    }
+    return slabs;
+}
+
 size_t hsl_arena_longest_run(const struct arena *arena)
 {
     size_t longest = 0;
 
     FOR_EACH_REGION(region, arena) {
-        for (size_t superslab = 0; superslab < region->superslabs; superslab++) {
-            size_t length = longest_run(atomic_load(&region->free_slabs[superslab]));
+        for (size_t superslab = 0; superslab < region->superslab_count; superslab++)
+            longest = max_size(longest, longest_within(region, superslab, SIZE_MAX));
+        for (size_t first = next_long_start(region, 0); first < region->end_slab;) {
+            size_t length = free_from(region, first, SIZE_MAX);
 
-            if (length == SUPERSLAB_SLABS) {
-                size_t start = start_before(region, superslab);
-
-                length = free_from(region, start, SIZE_MAX);
-                superslab = max_size(superslab + 1, (start + length) / SUPERSLAB_SLABS) - 1;
-            }
-            longest = max_size(longest, length);
+            /* A shorter one has to lie within a superslab. */
+            if (length > SUPERSLAB_SLABS)
+                longest = max_size(longest, length);
+            first = next_long_start(region, first + length + 1);
         }
     }
     return longest;
 }
 
-bool hsl_superslab_is_hinted(const struct region *region, size_t superslab)
+bool hsl_superslab_is_shown(const struct region *region, size_t superslab)
 {
-    unsigned longest = longest_run(atomic_load(&region->free_slabs[superslab]));
+    size_t longest = longest_within(region, superslab, SIZE_MAX);
 
-    return longest == 0 ||
-           hsl_hint_next(&region->by_longest_run, longest - 1, superslab) == superslab;
+    return longest == 0 || fit_bound(&region->short_runs, superslab) >= longest;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Runs of consecutive slabs. One of up to 2 MiB lies within a superslab. One of up to 1 GiB crosses
- * a 1 GiB boundary only if it fits nowhere else.
+ * Runs of consecutive slabs, taken first fit. One of up to 2 MiB lies within a superslab. One of up
+ * to 1 GiB crosses a 1 GiB boundary only if it fits nowhere else. `align` is in slabs: a power of
+ * two up to SUPERSLAB_SLABS.
  */
 #ifndef HSL_ARENA_RUN_H
 #define HSL_ARENA_RUN_H
@@ -16,33 +17,48 @@ struct run {
 /* Makes all usable slabs of a new region free, and part of `arena`. */
 void hsl_arena_add(struct arena *arena, struct region *region);
 
-/*
- * Claims where the hints lead, and sets the descriptor's length. `align` is in slabs: a power of
- * two up to SUPERSLAB_SLABS.
- */
-struct run hsl_run_try_claim(struct arena *arena, size_t slabs, size_t align);
-
-/* The same, but reads every superslab's mask before it gives up. */
+/* Claims where the trees lead, and sets the descriptor's length. */
 struct run hsl_run_claim(struct arena *arena, size_t slabs, size_t align);
+
+/* The same for more than a superslab, by a pass over all the masks. */
+struct run hsl_run_claim_anywhere(struct arena *arena, size_t slabs, size_t align);
+
+/* From the superslab of `place`. The caller owes hsl_superslab_show(). */
+struct run hsl_run_claim_hidden(struct run place, size_t slabs);
 
 /* Changes the length without moving. Shrinking always succeeds. */
 bool hsl_run_resize(struct run run, size_t slabs);
 
-/* The caller has reset the uses of the run's slabs. */
-void hsl_run_release(struct run run);
+/* Frees the first `slabs` of a longer run, and returns the rest. */
+struct run hsl_run_behead(struct run run, size_t slabs);
 
-/* Sets the use of every slab of the run. */
+/* The caller has reset the slabs' labels. If `hidden`, it owes hsl_superslab_show(). */
+void hsl_run_release(struct run run, bool hidden);
+
+/* Makes searches pass over the superslab of `place`, and find it again. */
+void hsl_superslab_hide(struct run place);
+void hsl_superslab_show(struct run place);
+
+/* Labels every slab of the run. */
 void hsl_run_label(struct run run, enum slab_kind kind, unsigned size_class);
 
-/* The most slabs such that a claim of that many, or of any fewer, would succeed. */
+/* By the masks, in time that grows with the arena. */
+size_t hsl_arena_free_slabs(const struct arena *arena);
+
+/* The most slabs that a claim could get. */
 size_t hsl_arena_longest_run(const struct arena *arena);
 
-/* Whether the hints lead to this superslab's free slabs, for the consistency check. */
-bool hsl_superslab_is_hinted(const struct region *region, size_t superslab);
+/* Whether the tree leads to this superslab's free slabs, for the consistency check. */
+bool hsl_superslab_is_shown(const struct region *region, size_t superslab);
 
 static inline struct descriptor *run_descriptor(struct run run)
 {
     return &run.region->descriptors[run.slab];
+}
+
+static inline size_t run_slabs(struct run run)
+{
+    return PEEK(run_descriptor(run)->slabs);
 }
 
 static inline char *run_address(struct run run)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/tools.h"
 
+#include <hugeslab/hugeslab.h>
+
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #define MEMCHECK(request) request
@@ -55,8 +57,7 @@ UNWATCHED const void *hsl_tools_find_write(const void *address, size_t bytes)
 
     hsl_tools_look_away();
     while (byte < end) {
-        if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 &&
-            *(const object_word *)byte == VACANT_WORD)
+        if ((uintptr_t)byte % 8 == 0 && end - byte >= 8 && *(const hsl_word *)byte == VACANT_WORD)
             byte += 8;
         else if (*byte == VACANT_BYTE)
             byte++;

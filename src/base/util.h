@@ -14,9 +14,6 @@
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Eight bytes of an object, whatever its type. */
-typedef uint64_t __attribute__((may_alias)) object_word;
-
 static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
@@ -60,6 +57,17 @@ static inline void prefetch_to_write(const void *address)
     __asm__("prefetchw (%0)" : : "r"(address));
 #else
     __builtin_prefetch(address, 1);
+#endif
+}
+
+static inline void pause_briefly(void)
+{
+#ifdef __x86_64__
+    __asm__ volatile("pause");
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#else
+    __asm__ volatile("");
 #endif
 }
 

@@ -2,93 +2,100 @@
 /* Allocation, behind the inline path. */
 #include <hugeslab/debug.h>
 
-#include "heap/watch.h"
+#include "debug/watch.h"
+#include "heap/object.h"
 #include "lcore/cache.h"
-#include "lcore/supply.h"
+#include "lcore/large.h"
+#include "lcore/reclaim.h"
+#include "node/supply.h"
 
-struct request {
+/* Before it refuses, a call searches at most this often while others are reshaping spans. */
+#define LAST_SEARCHES 8
+
+/* What is looked for, and by whom. */
+struct search {
+    struct lcore *lcore; /* NULL: none, or its cache is lent */
+    int pid;
     size_t size; /* with any guard zone */
     size_t align;
-    unsigned size_class; /* where the object came from, once it is found */
+    unsigned size_class;
 };
 
-static void *take(struct node *node, struct lcore *lcore, const struct request *request)
+static void *take_large(struct node *node, const struct search *search, bool insist)
 {
+    size_t slabs = divide_up(max_size(search->size, 1), SLAB_BYTES);
+    size_t align = divide_up(search->align, SLAB_BYTES);
+    struct lcore *lcore = search->lcore;
+    struct run run = {0};
+
+    if (search->size > node_capacity(node))
+        return NULL;
+    if (lcore != NULL && lcore->node == node)
+        run = hsl_large_get(lcore, slabs, align);
+    if (run.region == NULL)
+        run = (insist ? hsl_supply_insist : hsl_supply_claim)(node, lcore_account(lcore),
+                                                              SLAB_LARGE, slabs, align);
+    return run.region != NULL ? run_address(run) : NULL;
+}
+
+static void *take(struct node *node, const struct search *search, bool insist)
+{
+    struct account *account = lcore_account(search->lcore);
     void *object = NULL;
 
-    if (request->size_class == CLASS_LARGE) {
-        if (request->size > node_capacity(node))
-            return NULL;
-        struct run run = hsl_supply_claim(node, lcore, SLAB_LARGE,
-                                          divide_up(max_size(request->size, 1), SLAB_BYTES),
-                                          divide_up(request->align, SLAB_BYTES));
-
-        return run.region != NULL ? run_address(run) : NULL;
-    }
-    if (lcore != NULL && lcore->node == node)
-        return hsl_cache_get(lcore, request->size_class);
-    hsl_supply_take(node, lcore, request->size_class, &object, 1);
-    return object;
-}
-
-static bool class_serves(unsigned size_class, const struct request *request)
-{
-    size_t align = class_is_tagged(size_class)
-                       ? TAGGED_ALIGN
-                       : min_size(hsl_classes[size_class].stride & -hsl_classes[size_class].stride,
-                                  SLAB_BYTES);
-
-    return class_usable(size_class) >= request->size && align >= request->align;
-}
-
-static void *take_from_other_class(struct node *node, struct lcore *lcore, struct request *request)
-{
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
-        void *object;
-
-        if (spans_have_free(&node->arena, size_class) && class_serves(size_class, request) &&
-            hsl_supply_take(node, lcore, size_class, &object, 1) != 0) {
-            request->size_class = size_class;
+    if (search->size_class == CLASS_LARGE)
+        return take_large(node, search, insist);
+    if (account_with(account, node) != NULL) {
+        object = hsl_cache_get(search->lcore, search->size_class, search->align);
+        /* A cached guest may lie on no more than a cache line. */
+        if (HSL_LIKELY(((uintptr_t)object & (search->align - 1)) == 0))
             return object;
-        }
+        hsl_supply_give(node, account, search->size_class, &object, 1);
     }
-    return NULL;
+    return hsl_supply_take(node, account, search->size_class, search->align, &object, 1) != 0
+               ? object
+               : NULL;
 }
 
-void hsl_reclaim(const struct shared_heap *shared, struct node *node, struct lcore *lcore)
+/* The one long path. It stops at the first step that makes room. */
+__attribute__((noinline)) static void *take_last_resort(struct node *node,
+                                                        const struct search *search)
 {
-    if (lcore != NULL)
-        hsl_cache_flush(lcore);
-    hsl_supply_drain(shared, node, lcore);
+    void *object;
+
+    hsl_reclaim_own(node, search->lcore);
+    if ((object = take(node, search, false)) != NULL)
+        return object;
+    FOR_EACH_LCORE(other, node->shared) {
+        if (other->node == node && hsl_reclaim_from(other, search->lcore, search->pid) &&
+            (object = take(node, search, false)) != NULL)
+            return object;
+    }
+    /* Elastic pools give back what they do not need here. */
+    for (unsigned searches = 1;; searches++) {
+        uint64_t noted = supply_reshaping(node);
+
+        if ((object = take(node, search, true)) != NULL || searches == LAST_SEARCHES ||
+            !hsl_supply_may_have_missed(node, noted))
+            return object;
+    }
 }
 
-/* The one long path. Its time is bounded by the cache, the rings and one pass over the masks. */
-__attribute__((noinline)) static void *take_last_resort(const struct shared_heap *shared,
-                                                        struct node *node, struct lcore *lcore,
-                                                        struct request *request)
+static void *take_on(struct node *node, const struct search *search)
 {
-    hsl_reclaim(shared, node, lcore);
+    void *object = take(node, search, false);
 
-    void *object = take(node, lcore, request);
-
-    return object != NULL ? object : take_from_other_class(node, lcore, request);
-}
-
-static void *take_on(const struct shared_heap *shared, struct node *node, struct lcore *lcore,
-                     struct request *request)
-{
-    void *object = take(node, lcore, request);
-
-    return object != NULL ? object : take_last_resort(shared, node, lcore, request);
+    if (HSL_LIKELY(object != NULL) || search->size > node_capacity(node))
+        return object;
+    return take_last_resort(node, search);
 }
 
 /* From the other nodes in turn. Sets `*node` to the one that served. */
-static void *spill(const struct shared_heap *shared, struct node **node, struct lcore *lcore,
-                   struct request *request)
+static void *spill(struct node **node, const struct search *search)
 {
     for (int step = 1; step < HSL_MAX_NODES; step++) {
-        struct node *other = node_by_id(shared, ((*node)->id + step) % HSL_MAX_NODES);
-        void *object = other != NULL ? take_on(shared, other, lcore, request) : NULL;
+        struct node *other = node_by_id((*node)->shared, ((*node)->id + step) % HSL_MAX_NODES);
+        void *object = other != NULL ? take_on(other, search) : NULL;
 
         if (object != NULL) {
             *node = other;
@@ -119,57 +126,110 @@ void hsl_heap_fail_nth(struct hsl_heap *heap, unsigned nth)
     POKE(heap->shared->fail_countdown, nth);
 }
 
-void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, size_t size, size_t spare,
-                          size_t align, int node_id)
+static struct search plan(const struct hsl_heap *heap, struct lcore *lcore, size_t size,
+                          size_t align)
+{
+    if (heap->shared->checked) {
+        /* Only its guard zone may reach into another hugepage. */
+        if (size <= SUPERSLAB_BYTES && size + WATCH_GUARD_BYTES > SUPERSLAB_BYTES)
+            align = SUPERSLAB_BYTES;
+        size = min_size(size, SIZE_MAX - WATCH_GUARD_BYTES) + WATCH_GUARD_BYTES;
+    }
+    return (struct search){lcore_if_ready(lcore), heap->pid, size, align,
+                           hsl_class_for(size, align)};
+}
+
+void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore, struct request request)
+{
+    struct node *node = hsl_node_choose(heap->shared, lcore, request.node);
+    struct search search = plan(heap, lcore, request.size, request.align);
+
+    if (node != NULL)
+        hsl_tally(node, lcore_account(search.lcore), search.size_class, TALLY_FAILURES, 1);
+}
+
+/* Sets `*node` and `*search` to what served. */
+static void *find(const struct hsl_heap *heap, struct node **node, struct search *search,
+                  const struct request *request)
+{
+    const struct shared_heap *shared = heap->shared;
+    void *object;
+
+    if (HSL_UNLIKELY(request->spare != 0) && !shared->checked &&
+        request->size + request->spare > request->size) {
+        struct search ample =
+            plan(heap, search->lcore, request->size + request->spare, request->align);
+
+        if ((object = take(*node, &ample, false)) != NULL) {
+            *search = ample;
+            return object;
+        }
+    }
+    object = take_on(*node, search);
+    if (HSL_UNLIKELY(object == NULL) &&
+        (request->node == HSL_NODE_NEAREST || (request->node == HSL_NODE_ANY && shared->spill)))
+        object = spill(node, search);
+    return object;
+}
+
+/* A mark that is left in a large object could be copied back to its address. Fresh memory has none,
+ * and is better left untouched: under the malloc drop-in it may not be there yet. */
+static bool may_hold_a_mark(const struct shared_heap *shared, const void *object)
+{
+    struct run run = run_at(&shared->regions, object);
+
+    return run.slab < atomic_load(&run.region->dirty_end);
+}
+
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request)
 {
     struct shared_heap *shared = heap->shared;
-    struct node *node =
-        hsl_node_choose(shared, lcore, node_id == HSL_NODE_NEAREST ? HSL_NODE_ANY : node_id);
-    struct request request = {.size = size, .align = align};
-    void *object = NULL;
+    struct node *node = hsl_node_choose(shared, lcore, request.node);
 
     if (node == NULL || !lcore_enter(lcore))
         return NULL;
-    if (shared->watched)
-        request.size = min_size(size, SIZE_MAX - WATCH_GUARD_BYTES) + WATCH_GUARD_BYTES;
-    request.size_class = class_for(request.size, align);
-    if (!failure_is_due(shared, lcore)) {
-        if (spare != 0 && !shared->watched && size + spare > size) {
-            struct request ample = {size + spare, align, class_for(size + spare, align)};
+    struct search search = plan(heap, lcore, request.size, request.align);
+    void *object = failure_is_due(shared, lcore) ? NULL : find(heap, &node, &search, &request);
 
-            if ((object = take(node, lcore, &ample)) != NULL)
-                request = ample;
-        }
-        if (object == NULL)
-            object = take_on(shared, node, lcore, &request);
-        if (object == NULL &&
-            (node_id == HSL_NODE_NEAREST || (shared->spill && node_id == HSL_NODE_ANY)))
-            object = spill(shared, &node, lcore, &request);
+    if (object == NULL) {
+        if (!request.optional)
+            hsl_object_count_failure(heap, lcore, request);
+    } else if (shared->checked) {
+        hsl_watch_open(heap, object, request.size);
+    } else if (class_is_tagged(search.size_class)) {
+        *hsl_tag_of(object) = node_tag(node, search.size_class);
+    } else if (search.size_class != CLASS_LARGE || may_hold_a_mark(shared, object)) {
+        *(hsl_word *)object = 0;
     }
-    if (object == NULL)
-        hsl_tally(node, lcore, request.size_class, TALLY_FAILURES, 1);
-    else if (shared->watched)
-        hsl_watch_open(heap, object, size);
-    else if (class_is_tagged(request.size_class))
-        *hsl_tag_of(object) = node_tag(node, request.size_class);
-    else
-        *(object_word *)object = 0;
     lcore_leave(lcore);
+    return object;
+}
+
+/* The inline path leaves these to a call: its table ends at 32 KiB. */
+HSL_PRIVATE void *alloc_big_cached(struct lcore *lcore, size_t size, size_t align)
+{
+    if (size - HSL_ALIGNED_MAX - 1 >= UNTAGGED_MAX - HSL_ALIGNED_MAX || align > HSL_LINE ||
+        lcore_is_diverted(&lcore->hot))
+        return NULL;
+    void *object = hsl_stack_pop(&lcore->stacks[lcore->big_class[(size - 1) / BIG_STEP]]);
+
+    if (HSL_LIKELY(object != NULL))
+        *(hsl_word *)object = 0;
     return object;
 }
 
 void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t align)
 {
+    struct lcore *lcore = lcore_of(hot);
+
     if (!align_is_valid(align))
         return NULL;
-    /* The inline path leaves the sizes that are too big for a tag to this one. */
-    void *object = size > HSL_TAGGED_MAX && align <= TAGGED_ALIGN
-                       ? hsl_alloc_aligned_cached(hot, size, 2 * TAGGED_ALIGN)
-                       : NULL;
+    void *object = alloc_big_cached(lcore, size, align);
 
     if (object != NULL)
         return object;
-    return hsl_object_allocate(lcore_of(hot)->heap, lcore_of(hot), size, 0, align, HSL_NODE_ANY);
+    return hsl_object_allocate(
+        lcore->heap, lcore, (struct request){.size = size, .align = align, .node = HSL_NODE_ANY});
 }
 
 void *hsl_zalloc(struct hsl_lcore *hot, size_t size)
@@ -181,7 +241,8 @@ void *hsl_zalloc(struct hsl_lcore *hot, size_t size)
 
 void *hsl_heap_alloc_on(struct hsl_heap *heap, size_t size, size_t align, int node)
 {
-    return align_is_valid(align) && node >= HSL_NODE_ANY
-               ? hsl_object_allocate(heap, NULL, size, 0, align, node)
-               : NULL;
+    if (!align_is_valid(align) || node < HSL_NODE_ANY)
+        return NULL;
+    return hsl_object_allocate(heap, NULL,
+                               (struct request){.size = size, .align = align, .node = node});
 }

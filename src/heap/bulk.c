@@ -8,40 +8,53 @@
 /* Loops run over whole groups first, which the compiler unrolls with no set-up. */
 #define GROUP 8
 
+HSL_PRIVATE void *enliven(void *object, bool tagged, uint32_t tag)
+{
+    if (tagged)
+        *hsl_tag_of(object) = tag;
+    else
+        *(hsl_word *)object = 0;
+    return object;
+}
+
 /* The newest object comes last. The stack holds that many. */
-HSL_PRIVATE void pop_many(struct hsl_lcore *hot, size_t size_class, void **restrict objects,
+HSL_PRIVATE void pop_many(struct hsl_stack *stack, bool tagged, void **restrict objects,
                           size_t count)
 {
-    void **restrict from = hot->top[size_class] - count;
-    uint32_t tag = hot->tag[size_class];
+    void **restrict from = stack->top - count;
+    uint32_t tag = stack->tag;
     size_t done = 0;
 
-    HSL_PUBLISH(hot->top[size_class], from);
+    HSL_PUBLISH(stack->top, from);
     for (; done < count / GROUP * GROUP; done += GROUP) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < GROUP; i++)
-            *hsl_tag_of(objects[done + i] = from[done + i]) = tag;
+            objects[done + i] = enliven(from[done + i], tagged, tag);
     }
 #pragma GCC unroll 1
     for (; done < count; done++)
-        *hsl_tag_of(objects[done] = from[done]) = tag;
+        objects[done] = enliven(from[done], tagged, tag);
 }
 
-/* How many objects of `size` can be had from their stack. */
-HSL_PRIVATE size_t stacked_for(const struct hsl_lcore *hot, size_t size)
+/* The stack that the inline path would use. It may be the one that is always empty. */
+HSL_PRIVATE struct hsl_stack *stack_for(struct hsl_lcore *hot, size_t size, size_t align)
 {
-    return size <= HSL_TAGGED_MAX && !lcore_is_diverted(hot)
-               ? stack_size(lcore_of(hot), hsl_tagged_class(hot, size))
-               : 0;
+    return hsl_is_tagged(size, align)      ? hsl_tagged_stack(hot, size)
+           : hsl_is_on_a_line(size, align) ? hsl_aligned_stack(hot, size)
+                                           : &hot->none;
 }
 
 __attribute__((noinline)) static int alloc_refilling(struct hsl_lcore *hot, size_t size,
-                                                     void **objects, size_t count)
+                                                     size_t align, void **objects, size_t count)
 {
+    if (!align_is_valid(align))
+        return -EINVAL;
     for (size_t done = 0, some; done < count; done += max_size(some, 1)) {
-        if ((some = min_size(stacked_for(hot, size), count - done)) != 0) {
-            pop_many(hot, hsl_tagged_class(hot, size), objects + done, some);
-        } else if ((objects[done] = hsl_alloc(hot, size)) == NULL) {
+        struct hsl_stack *stack = stack_for(hot, size, align);
+
+        if ((some = min_size(stack_size(stack), count - done)) != 0) {
+            pop_many(stack, align <= TAGGED_ALIGN, objects + done, some);
+        } else if ((objects[done] = hsl_alloc_aligned(hot, size, align)) == NULL) {
             hsl_free_bulk(hot, objects, done);
             return -ENOMEM;
         }
@@ -49,12 +62,37 @@ __attribute__((noinline)) static int alloc_refilling(struct hsl_lcore *hot, size
     return 0;
 }
 
+HSL_PRIVATE int alloc_bulk(struct hsl_lcore *hot, size_t size, size_t align, void **objects,
+                           size_t count)
+{
+    struct hsl_stack *stack = stack_for(hot, size, align);
+
+    if (HSL_UNLIKELY(count - 1 >= stack_size(stack)))
+        return alloc_refilling(hot, size, align, objects, count);
+    pop_many(stack, align <= TAGGED_ALIGN, objects, count);
+    return 0;
+}
+
 int hsl_alloc_bulk(struct hsl_lcore *hot, size_t size, void **objects, size_t count)
 {
-    if (HSL_UNLIKELY(count - 1 >= stacked_for(hot, size)))
-        return alloc_refilling(hot, size, objects, count);
-    pop_many(hot, hsl_tagged_class(hot, size), objects, count);
-    return 0;
+    return alloc_bulk(hot, size, TAGGED_ALIGN, objects, count);
+}
+
+int hsl_alloc_bulk_aligned(struct hsl_lcore *hot, size_t size, size_t align, void **objects,
+                           size_t count)
+{
+    if (HSL_LIKELY(align == HSL_LINE))
+        return alloc_bulk(hot, size, HSL_LINE, objects, count);
+    return alloc_refilling(hot, size, align, objects, count);
+}
+
+int hsl_zalloc_bulk(struct hsl_lcore *hot, size_t size, size_t align, void **objects, size_t count)
+{
+    int result = hsl_alloc_bulk_aligned(hot, size, align, objects, count);
+
+    for (size_t i = 0; result == 0 && i < count; i++)
+        memset(objects[i], 0, size);
+    return result;
 }
 
 __attribute__((noinline)) static void free_each(struct hsl_lcore *hot, void *const *objects,
@@ -64,33 +102,80 @@ __attribute__((noinline)) static void free_each(struct hsl_lcore *hot, void *con
         hsl_free(hot, objects[i]);
 }
 
-/* Ends the object's life and stores it in `slot`, if its tag is `tag`. */
-HSL_PRIVATE bool retire_alike(void *object, uint32_t tag, void **slot)
+/* What makes a pointer a live object of one class: its tag, or lying on a slot of a known span. */
+struct likeness {
+    unsigned size_class; /* CLASS_FOREIGN: none */
+    uint32_t tag;
+    uint64_t multiplier, origin, bound, mark;
+};
+
+/* These loads order nothing, as in hsl_free_cached(). */
+HSL_PRIVATE struct likeness untagged_likeness(const struct hsl_lcore *hot, const void *object)
+{
+    const struct hsl_slab *slab = hsl_window_slab(hot, object);
+
+    if (HSL_UNLIKELY(slab == NULL))
+        return (struct likeness){.size_class = CLASS_FOREIGN};
+    uint32_t offset = (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
+    uint32_t facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
+
+    if (HSL_UNLIKELY(offset * slab->multiplier >= facts >> HSL_BOUND_SHIFT))
+        return (struct likeness){.size_class = CLASS_FOREIGN};
+    return (struct likeness){
+        .size_class = facts & 0xff,
+        .multiplier = slab->multiplier,
+        .origin = ((uintptr_t)object - offset) * slab->multiplier,
+        .bound = facts >> HSL_BOUND_SHIFT,
+        .mark = hot->free_mark,
+    };
+}
+
+HSL_PRIVATE struct likeness likeness_of(const struct hsl_lcore *hot, const void *object,
+                                        bool tagged)
+{
+    if (!tagged)
+        return untagged_likeness(hot, object);
+    uint32_t size_class = (uintptr_t)object & hot->tag_bit ? hsl_tag_class(hot, object) : CLASSES;
+
+    if (HSL_UNLIKELY(!class_is_tagged(size_class)))
+        return (struct likeness){.size_class = CLASS_FOREIGN};
+    return (struct likeness){.size_class = size_class, .tag = *hsl_tag_of(object)};
+}
+
+/* Ends the object's life and stores it in `slot`, if it is alike. */
+HSL_PRIVATE bool retire_alike(void *object, bool tagged, const struct likeness *like, void **slot)
 {
     *slot = object;
-    if (HSL_UNLIKELY(!((uintptr_t)object & TAGGED_ALIGN)))
-        return false;
-    hsl_tag *found = (hsl_tag *)object - 1; /* hsl_tag_of() costs gcc an instruction here */
+    if (tagged) {
+        hsl_tag *found = (hsl_tag *)object - 1; /* hsl_tag_of() costs gcc an instruction here */
 
-    if (HSL_UNLIKELY(*found != tag))
+        if (HSL_UNLIKELY(!((uintptr_t)object & TAGGED_ALIGN)) || HSL_UNLIKELY(*found != like->tag))
+            return false;
+        *found = 0;
+        return true;
+    }
+    uint64_t mark = like->mark ^ (uintptr_t)object;
+
+    if (HSL_UNLIKELY((uintptr_t)object * like->multiplier - like->origin >= like->bound) ||
+        HSL_UNLIKELY(*(hsl_word *)object == mark))
         return false;
-    *found = 0;
+    *(hsl_word *)object = mark;
     return true;
 }
 
-/* Stacks the leading objects that are live and of the class. The stack has room for all. */
-HSL_PRIVATE size_t push_alike(struct hsl_lcore *hot, size_t size_class,
+/* Stacks the leading objects that are alike. The stack has room for all. */
+HSL_PRIVATE size_t push_alike(struct lcore *lcore, bool tagged, struct likeness like,
                               void *const *restrict objects, size_t count)
 {
-    void **restrict top = hot->top[size_class];
-    uint32_t tag = hot->tag[size_class];
+    struct hsl_stack *stack = &lcore->stacks[like.size_class];
+    void **restrict top = stack->top;
     size_t done = 0;
 
 #pragma GCC unroll 1
     for (; done < count / GROUP * GROUP; done += GROUP) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < GROUP; i++) {
-            if (HSL_UNLIKELY(!retire_alike(objects[done + i], tag, &top[done + i]))) {
+            if (HSL_UNLIKELY(!retire_alike(objects[done + i], tagged, &like, &top[done + i]))) {
                 /* Or gcc works out each exit's result ahead of its branch. */
                 done += i;
                 __asm__ volatile("" : "+r"(done));
@@ -98,45 +183,60 @@ HSL_PRIVATE size_t push_alike(struct hsl_lcore *hot, size_t size_class,
             }
         }
     }
-    while (done < count && retire_alike(objects[done], tag, &top[done]))
+    while (done < count && retire_alike(objects[done], tagged, &like, &top[done]))
         done++;
 unlike:
-    HSL_PUBLISH(hot->top[size_class], top + done);
+    HSL_PUBLISH(stack->top, top + done);
+    count_add_alone(&lcore->account.frees, (int64_t)done);
     return done;
 }
 
-__attribute__((noinline)) static void free_shedding(struct hsl_lcore *hot, void *const *objects,
-                                                    size_t count, unsigned size_class)
+HSL_PRIVATE void free_shedding(struct lcore *lcore, bool tagged, void *const *objects, size_t count)
 {
-    size_t done = 0, some;
+    size_t done = 0;
 
-    /* In a mix of classes, this stack may not need the room. */
-    while (done < count && hsl_own_class(hot, objects[count - 1]) == size_class) {
-        if (stack_room(lcore_of(hot), size_class) < count - done)
-            hsl_cache_make_room(lcore_of(hot), size_class, count - done);
-        some = min_size(stack_room(lcore_of(hot), size_class), count - done);
+    /* In a mix of classes, the first one's stack may not need the room. */
+    for (size_t pushed = GROUP; done < count && pushed >= GROUP; done += pushed) {
+        struct likeness like = likeness_of(&lcore->hot, objects[done], tagged);
+        const struct hsl_stack *stack = &lcore->stacks[like.size_class];
 
-        size_t pushed = push_alike(hot, size_class, objects + done, some);
-
-        done += pushed;
-        if (pushed != some || some == 0)
+        if (like.size_class == CLASS_FOREIGN ||
+            likeness_of(&lcore->hot, objects[count - 1], tagged).size_class != like.size_class)
             break;
+        if (stack_room(stack) < count - done)
+            hsl_cache_make_room(lcore, like.size_class, count - done);
+        pushed = push_alike(lcore, tagged, like, objects + done,
+                            min_size(stack_room(stack), count - done));
     }
-    free_each(hot, objects + done, count - done);
+    free_each(&lcore->hot, objects + done, count - done);
+}
+
+__attribute__((noinline)) static void free_rest(struct lcore *lcore, void *const *objects,
+                                                size_t count)
+{
+    if ((uintptr_t)objects[0] & TAGGED_ALIGN)
+        free_shedding(lcore, true, objects, count);
+    else
+        free_shedding(lcore, false, objects, count);
+}
+
+HSL_PRIVATE void free_bulk(struct lcore *lcore, bool tagged, void *const *objects, size_t count)
+{
+    struct likeness like = likeness_of(&lcore->hot, objects[0], tagged);
+    size_t done = 0;
+
+    if (HSL_LIKELY(stack_room(&lcore->stacks[like.size_class]) >= count))
+        done = push_alike(lcore, tagged, like, objects, count);
+    if (done != count)
+        free_rest(lcore, objects + done, count - done);
 }
 
 void hsl_free_bulk(struct hsl_lcore *hot, void *const *objects, size_t count)
 {
-    uint32_t size_class = count != 0 ? hsl_own_class(hot, objects[0]) : UINT32_MAX;
-    size_t done = 0;
-
-    if (HSL_LIKELY(class_is_tagged(size_class))) {
-        if (HSL_UNLIKELY(stack_room(lcore_of(hot), size_class) < count)) {
-            free_shedding(hot, objects, count, size_class);
-            return;
-        }
-        done = push_alike(hot, size_class, objects, count);
-    }
-    if (done != count)
-        free_each(hot, objects + done, count - done);
+    if (HSL_UNLIKELY(count == 0))
+        return;
+    if ((uintptr_t)objects[0] & TAGGED_ALIGN)
+        free_bulk(lcore_of(hot), true, objects, count);
+    else
+        free_bulk(lcore_of(hot), false, objects, count);
 }

@@ -6,7 +6,7 @@
 #ifndef HSL_HEAP_FORMAT_H
 #define HSL_HEAP_FORMAT_H
 
-#include "lcore/heap.h"
+#include "node/heap.h"
 
 #define REGION_MIN_BYTES (2 * MIB)
 #define REGION_MAX_BYTES ((size_t)1 << 46)
@@ -28,6 +28,12 @@ int hsl_heap_open(struct hsl_heap *heap, void *address, struct hsl_error *error)
 
 /* Ends the heap for all (`creator`), or detaches this process's lcores. Unmaps nothing. */
 void hsl_heap_close(struct hsl_heap *heap, bool creator);
+
+/*
+ * In the region of `address`, no slab from here on has been used and given back. Read after a large
+ * object was allocated for the first time, it shows which of its bytes are still zero.
+ */
+const char *hsl_heap_dirty_end(const struct hsl_heap *heap, const void *address);
 
 /* Which node serves `cpu`; -1 if there is no such CPU. Before the first attach. */
 void hsl_heap_map_cpu(struct hsl_heap *heap, unsigned cpu, int node);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The size of a live object, and changing it. */
 #include "heap/object.h"
-#include "lcore/supply.h"
+#include "node/runs.h"
 
 /* False after a report of misuse. */
 static bool inspect(const struct hsl_heap *heap, const void *pointer, struct object *object)
@@ -20,12 +20,19 @@ size_t hsl_heap_usable_size(const struct hsl_heap *heap, const void *pointer)
     return pointer != NULL && inspect(heap, pointer, &object) ? object.room : 0;
 }
 
+/* Not 0 only for a live, tagged object of the lcore's node. */
+static size_t tagged_room(const struct hsl_lcore *hot, const void *pointer)
+{
+    uint32_t size_class = (uintptr_t)pointer & hot->tag_bit ? hsl_tag_class(hot, pointer) : CLASSES;
+
+    return class_is_tagged(size_class) ? class_usable(size_class) : 0;
+}
+
 size_t hsl_usable_size(const struct hsl_lcore *hot, const void *pointer)
 {
-    uint32_t size_class = hsl_own_class(hot, pointer);
+    size_t room = tagged_room(hot, pointer);
 
-    return class_is_tagged(size_class) ? class_usable(size_class)
-                                       : hsl_heap_usable_size(lcore_of(hot)->heap, pointer);
+    return room != 0 ? room : hsl_heap_usable_size(lcore_of(hot)->heap, pointer);
 }
 
 /* A slot is kept unless that would waste most of it. */
@@ -36,60 +43,85 @@ static bool slot_suits(size_t room, size_t size)
 
 /* A long run may start anywhere, so what is left of it may cross a hugepage that it would fit in.
  */
-static bool run_suits(const void *pointer, size_t size)
+static bool crosses_needlessly(const void *pointer, size_t size)
 {
-    return size > SUPERSLAB_BYTES ||
-           (size > SLAB_BYTES / 2 &&
-            (uintptr_t)pointer % SUPERSLAB_BYTES + size <= SUPERSLAB_BYTES);
+    return size <= SUPERSLAB_BYTES && (uintptr_t)pointer % SUPERSLAB_BYTES + size > SUPERSLAB_BYTES;
 }
 
 static bool resize_run(struct lcore *lcore, const struct object *object, size_t size)
 {
     return object->size_class == CLASS_LARGE && size <= object->run.region->memory.bytes &&
-           hsl_supply_resize(lcore, object->run, divide_up(max_size(size, 1), SLAB_BYTES));
+           !crosses_needlessly(run_address(object->run), size) &&
+           hsl_supply_resize(lcore_account(lcore), object->run,
+                             divide_up(max_size(size, 1), SLAB_BYTES));
+}
+
+/* Shrinks a long run to the part of it that begins on the next hugepage. */
+static void *slide(struct lcore *lcore, const struct object *object, size_t size)
+{
+    char *from = run_address(object->run);
+    size_t distance = -(uintptr_t)from % SUPERSLAB_BYTES;
+
+    if (object->size_class != CLASS_LARGE || !crosses_needlessly(from, size) ||
+        distance + size > object->room)
+        return NULL;
+    memmove(from + distance, from, size);
+
+    struct run run = hsl_supply_behead(lcore_account(lcore), object->run, distance / SLAB_BYTES);
+
+    hsl_supply_resize(lcore_account(lcore), run, divide_up(size, SLAB_BYTES));
+    return run_address(run);
+}
+
+/* With no room to move. Shrinking needs none, and the search may have freed the slabs that follow.
+ */
+static void *make_do(struct lcore *lcore, void *pointer, const struct object *object, size_t size)
+{
+    if (resize_run(lcore, object, size) ||
+        (object->size_class != CLASS_LARGE && size <= object->room))
+        return pointer;
+    return slide(lcore, object, size);
 }
 
 __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct lcore *lcore,
-                                                  void *pointer, size_t size, size_t spare,
-                                                  size_t align, int node)
+                                                  void *pointer, struct request request)
 {
+    size_t size = request.size;
     struct object object;
 
-    if (!align_is_valid(align))
+    if (!align_is_valid(request.align))
         return NULL;
     if (pointer == NULL)
-        return hsl_object_allocate(heap, lcore, size, spare, align, node);
+        return hsl_object_allocate(heap, lcore, request);
     if (!inspect(heap, pointer, &object))
         return NULL;
 
-    /* Watched objects always move, so that a stale pointer is caught. */
-    bool may_stay = (uintptr_t)pointer % align == 0 && !heap->shared->watched &&
-                    (node < 0 || node == object.run.region->memory.node);
+    /* In a checked heap objects always move, so that a stale pointer is caught. */
+    bool may_stay = (uintptr_t)pointer % request.align == 0 && !heap->shared->checked &&
+                    (request.node < 0 || request.node == object.run.region->memory.node);
 
     if (may_stay && (object.size_class == CLASS_LARGE
-                         ? run_suits(pointer, size) && resize_run(lcore, &object, size)
+                         ? size > SLAB_BYTES / 2 && resize_run(lcore, &object, size)
                          : slot_suits(object.room, size)))
         return pointer;
+    request.optional = true;
 
-    void *moved = hsl_object_allocate(heap, lcore, size, spare, align, node);
+    void *moved = hsl_object_allocate(heap, lcore, request);
 
     if (moved != NULL) {
         memcpy(moved, pointer, min_size(size, object.room));
         hsl_object_free(heap, lcore, pointer);
-        return moved;
+    } else if (!may_stay || (moved = make_do(lcore, pointer, &object, size)) == NULL) {
+        hsl_object_count_failure(heap, lcore, request);
     }
-    /* No room to move. Shrinking needs none, and the search may have freed the slabs that follow.
-     */
-    return may_stay && (resize_run(lcore, &object, size) || size <= object.room) ? pointer : NULL;
+    return moved;
 }
 
 void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, size_t align)
 {
-    uint32_t size_class = hsl_own_class(hot, pointer);
+    size_t room = tagged_room(hot, pointer);
 
-    if (HSL_LIKELY(class_is_tagged(size_class) && align == TAGGED_ALIGN)) {
-        size_t room = class_usable(size_class);
-
+    if (HSL_LIKELY(room != 0 && align == TAGGED_ALIGN)) {
         if (slot_suits(room, size))
             return pointer;
         void *moved = hsl_alloc_cached(hot, size);
@@ -100,16 +132,23 @@ void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, siz
             return moved;
         }
     }
-    return reallocate(lcore_of(hot)->heap, lcore_of(hot), pointer, size, 0, align, HSL_NODE_ANY);
+    return reallocate(lcore_of(hot)->heap, lcore_of(hot), pointer,
+                      (struct request){.size = size, .align = align, .node = HSL_NODE_ANY});
 }
 
 void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *hot, void *pointer,
                                  size_t size, size_t spare, size_t align, int node)
 {
-    return reallocate(heap, lcore_of(hot), pointer, size, spare, align, node);
+    if (pointer == NULL && hot != NULL && spare == 0 && node == HSL_NODE_ANY)
+        return HSL_FOR_LAYOUT(hsl_alloc_slow)(hot, size, align);
+    return reallocate(heap, lcore_of(hot), pointer,
+                      (struct request){.size = size, .align = align, .node = node, .spare = spare});
 }
 
 void *hsl_heap_realloc(struct hsl_heap *heap, void *pointer, size_t size, size_t align, int node)
 {
-    return node >= HSL_NODE_ANY ? reallocate(heap, NULL, pointer, size, 0, align, node) : NULL;
+    if (node < HSL_NODE_ANY)
+        return NULL;
+    return reallocate(heap, NULL, pointer,
+                      (struct request){.size = size, .align = align, .node = node});
 }

@@ -4,7 +4,8 @@
 
 #include "arena/run.h"
 #include "lcore/cache.h"
-#include "lcore/supply.h"
+#include "lcore/large.h"
+#include "lcore/queue.h"
 
 /* Counters read at different moments can disagree a little. */
 static uint64_t at_least_zero(int64_t value)
@@ -16,44 +17,73 @@ static void add_events(struct hsl_events *events, const _Atomic int64_t *tallies
 {
     events->remote_frees += (uint64_t)PEEK(tallies[TALLY_REMOTE_FREES]);
     events->ring_overflows += (uint64_t)PEEK(tallies[TALLY_RING_OVERFLOWS]);
-    events->failed_allocations += (uint64_t)PEEK(tallies[TALLY_FAILURES]);
 }
 
 /* Objects of one node, by class. */
 struct census {
-    int64_t held[HSL_CLASSES + 1];
-    int64_t in_caches[HSL_CLASSES + 1];
-    int64_t in_rings[HSL_CLASSES + 1];
-    struct hsl_events events[HSL_CLASSES + 1];
+    int64_t held[ROWS];
+    int64_t slabs[ROWS];
+    int64_t in_caches[ROWS];
+    int64_t held_by_none[ROWS]; /* in rings, or large and kept for reuse */
+    struct hsl_events events[ROWS];
+    int64_t allocations, frees;
 };
 
-static void count_ledger(struct census *census, const struct ledger *ledger)
+/* Since the handle was made. Allocations are not counted as they happen, but follow from the rest.
+ */
+static int64_t frees_of(const struct lcore *lcore)
 {
-    for (unsigned size_class = 0; size_class <= HSL_CLASSES; size_class++) {
-        census->held[size_class] += PEEK(ledger->count[size_class][TALLY_HELD]);
-        add_events(&census->events[size_class], ledger->count[size_class]);
-    }
+    return PEEK(lcore->account.frees) + (int64_t)queue_length(lcore);
 }
 
-static void take_census(const struct shared_heap *shared, const struct node *node,
-                        struct census *census)
+static int64_t allocations_of(const struct lcore *lcore)
 {
-    const struct lcore *lcore;
+    int64_t cached[ROWS] = {0}, allocations = frees_of(lcore) + PEEK(lcore->account.objects);
 
+    hsl_cache_count(lcore, NULL, cached);
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++)
+        allocations -= cached[size_class];
+    return allocations;
+}
+
+static void count_lcore(struct census *census, const struct lcore *lcore)
+{
+    for (unsigned row = 0; row <= CLASS_LARGE; row++) {
+        census->held[row] += PEEK(lcore->account.ledger[row][TALLY_HELD]);
+        census->slabs[row] += PEEK(lcore->account.unreported_class_slabs[row]);
+        add_events(&census->events[row], lcore->account.ledger[row]);
+    }
+    census->held_by_none[CLASS_LARGE] += (int64_t)hsl_large_kept_slabs(lcore);
+    census->allocations += allocations_of(lcore);
+    census->frees += frees_of(lcore);
+}
+
+static void take_census(const struct node *node, struct census *census)
+{
     *census = (struct census){0};
-    count_ledger(census, &node->ledger);
-    for (size_t id = 0; (lcore = lcore_by_id(shared, id)) != NULL; id++) {
+    for (unsigned row = 0; row < ROWS; row++) {
+        const _Atomic int64_t *tallies = node->ledger[row];
+        int64_t given = PEEK(tallies[TALLY_GIVEN]), taken = PEEK(tallies[TALLY_TAKEN]);
+
+        census->held[row] = PEEK(tallies[TALLY_HELD]) + taken - given;
+        census->slabs[row] = row <= CLASS_LARGE ? PEEK(node->class_slabs[row].now) : 0;
+        census->events[row].failed_allocations = (uint64_t)PEEK(tallies[TALLY_FAILURES]);
+        add_events(&census->events[row], tallies);
+        census->allocations += row != CLASS_LARGE ? taken : 0;
+        census->frees += row != CLASS_LARGE ? given : 0;
+    }
+    FOR_EACH_LCORE(lcore, node->shared) {
         if (lcore->node == node)
-            count_ledger(census, &lcore->ledger);
+            count_lcore(census, lcore);
         if (PEEK(lcore->owner) != 0)
             hsl_cache_count(lcore, node, census->in_caches);
     }
     for (size_t ring = 0; ring < node_rings_in_use(node); ring++) {
         for (unsigned slot = 0; slot < RING_SLOTS; slot++) {
-            unsigned state = PEEK(node->rings[ring].state[slot]);
+            unsigned state = PEEK(node_ring(node, ring)->state[slot]);
 
             if (ring_count(state) != 0)
-                census->in_rings[ring_class(state)] += (int64_t)ring_count(state);
+                census->held_by_none[ring_class(state)] += (int64_t)ring_count(state);
         }
     }
 }
@@ -61,12 +91,11 @@ static void take_census(const struct shared_heap *shared, const struct node *nod
 static void add_class(struct hsl_class_stats *sum, const struct node *node,
                       const struct census *census, unsigned size_class)
 {
-    const struct gauge *slabs = &node->arena.class_slabs[size_class];
     uint64_t charge = hsl_classes[size_class].charge,
              span = hsl_classes[size_class].slabs * SLAB_BYTES;
-    uint64_t reserved = at_least_zero(PEEK(slabs->now)) * SLAB_BYTES;
+    uint64_t reserved = at_least_zero(census->slabs[size_class]) * SLAB_BYTES;
     uint64_t live = at_least_zero(census->held[size_class] - census->in_caches[size_class]);
-    uint64_t cached = (uint64_t)(census->in_caches[size_class] + census->in_rings[size_class]);
+    uint64_t cached = (uint64_t)(census->in_caches[size_class] + census->held_by_none[size_class]);
     uint64_t needed = divide_up(live * charge, span) * span;
 
     sum->objects += size_class != CLASS_LARGE ? live : 0;
@@ -75,7 +104,8 @@ static void add_class(struct hsl_class_stats *sum, const struct node *node,
     sum->cached += cached * charge;
     sum->free += at_least_zero((int64_t)(reserved - (live + cached) * charge));
     sum->pinned += min_size(cached * span, at_least_zero((int64_t)(reserved - needed)));
-    sum->high_water += (uint64_t)PEEK(slabs->peak) * SLAB_BYTES;
+    sum->high_water +=
+        max_size((uint64_t)PEEK(node->class_slabs[size_class].peak) * SLAB_BYTES, reserved);
     sum->events.remote_frees += census->events[size_class].remote_frees;
     sum->events.ring_overflows += census->events[size_class].ring_overflows;
     sum->events.failed_allocations += census->events[size_class].failed_allocations;
@@ -102,8 +132,8 @@ int hsl_stats_node_sized(const struct hsl_heap *heap, int id, struct hsl_node_st
         const struct node *node = node_by_id(heap->shared, __builtin_ctzll(nodes));
         struct census census;
 
-        take_census(heap->shared, node, &census);
-        for (unsigned size_class = 0; size_class <= HSL_CLASSES; size_class++)
+        take_census(node, &census);
+        for (unsigned size_class = 0; size_class <= CLASSES; size_class++)
             add_class(&classes, node, &census, size_class);
         capacity += node_capacity(node);
         FOR_EACH_REGION(region, &node->arena)
@@ -111,6 +141,8 @@ int hsl_stats_node_sized(const struct hsl_heap *heap, int id, struct hsl_node_st
         sum.high_water += (uint64_t)PEEK(node->used.peak);
         sum.largest_free_run =
             max_size(sum.largest_free_run, hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
+        sum.allocations += at_least_zero(census.allocations);
+        sum.frees += at_least_zero(census.frees);
         sum.lcores += at_least_zero(PEEK(node->attached));
     }
     capacity = min_size(capacity, sum.reserved);
@@ -143,7 +175,7 @@ int hsl_stats_class_sized(const struct hsl_heap *heap, int id, unsigned index,
         const struct node *node = node_by_id(heap->shared, __builtin_ctzll(nodes));
         struct census census;
 
-        take_census(heap->shared, node, &census);
+        take_census(node, &census);
         add_class(&sum, node, &census, index);
     }
     copy_sized(stats, size, &sum, sizeof(sum));
@@ -154,7 +186,7 @@ int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id, struct hsl_l
                           size_t size)
 {
     const struct lcore *lcore = lcore_by_id(heap->shared, id);
-    int64_t cached[HSL_CLASSES + 1] = {0};
+    int64_t cached[CLASSES + 1] = {0};
 
     if (lcore == NULL)
         return -ERANGE;
@@ -163,16 +195,20 @@ int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id, struct hsl_l
         .node = lcore->node->id,
         .pid = PEEK(lcore->owner),
         .cache_limit = cache_budget(lcore->node),
-        .high_water = (uint64_t)PEEK(lcore->held.peak),
+        .high_water = (uint64_t)PEEK(lcore->account.held.peak),
     };
 
     if (sum.pid == 0)
         return -ENOENT;
     hsl_cache_count(lcore, NULL, cached);
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++)
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++)
         sum.cached += (uint64_t)cached[size_class] * hsl_classes[size_class].charge;
-    sum.in_use = PEEK(lcore->held.now) - (int64_t)sum.cached;
-    add_events(&sum.events, lcore->since);
+    sum.in_use = PEEK(lcore->account.held.now) - (int64_t)sum.cached;
+    sum.frees = at_least_zero(frees_of(lcore) - PEEK(lcore->frees_before));
+    sum.allocations = at_least_zero(allocations_of(lcore) - PEEK(lcore->frees_before) -
+                                    PEEK(lcore->objects_before));
+    sum.events.failed_allocations = (uint64_t)PEEK(lcore->account.since[TALLY_FAILURES]);
+    add_events(&sum.events, lcore->account.since);
     copy_sized(stats, size, &sum, sizeof(sum));
     return 0;
 }
@@ -184,7 +220,9 @@ struct hsl_fill hsl_lcore_fill(const struct hsl_lcore *hot)
 
     return (struct hsl_fill){
         .capacity = node_capacity(node),
-        .used = at_least_zero(PEEK(node->used.now) + PEEK(lcore->unreported)),
-        .unassigned = arena_free_slabs(&node->arena) * SLAB_BYTES,
+        .used = at_least_zero(PEEK(node->used.now) + PEEK(lcore->account.unreported_bytes)),
+        .unassigned =
+            at_least_zero((int64_t)node_free_slabs(node) - PEEK(lcore->account.unreported_slabs)) *
+            SLAB_BYTES,
     };
 }

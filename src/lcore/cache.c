@@ -1,39 +1,99 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lcore/cache.h"
 
-#include "lcore/outbound.h"
+#include "lcore/large.h"
 #include "lcore/queue.h"
-#include "lcore/supply.h"
+#include "lcore/reclaim.h"
+#include "node/supply.h"
 #include "slab/span.h"
 
 #define FIRST_LIMIT_BYTES (32 * KIB)
 /* Over budget, a class takes room from another once in this many misses. */
 #define DENIALS_PER_CUT 16
 #define DENIALS_PER_BLOCK_SEARCH 1024
-#define DEPTH_MAX 8192
+#define DEPTH_MAX 6144
+#define REFILLS_PER_RECLAIM 16
+/* The most objects that one call sends away to fit a smaller budget. */
+#define CUTS_PER_CALL 256
 
-/* To the ring of the lcore that last took from the first object's span, or else to the spans. */
-static void send(struct lcore *lcore, unsigned size_class, void *const *objects, size_t count)
+/*
+ * When a peak of traffic ends, objects die in no order, and the last few of each class would pin as
+ * many spans. So an lcore that has given back more scattered objects than it could cache, and taken
+ * few, drains: it caches nothing, behind a short queue, until it allocates again.
+ */
+#define EBB_MAX (16384 * LEAST_WEIGHT)
+#define DRAINING_QUEUE 4
+#define FLOOD_FACTOR 4 /* one object taken makes up for this many given */
+
+static size_t drain_level(const struct lcore *lcore)
 {
-    const struct shared_heap *shared = lcore->heap->shared;
-    uint32_t taker = PEEK(run_descriptor(span_of(&shared->regions, objects[0]))->taker);
+    return min_size(cache_budget(lcore->node) / 2, EBB_MAX);
+}
 
-    if (taker != 0 && taker != lcore->number) {
-        const struct lcore *receiver = lcore_by_id(shared, taker - 1);
+static void set_draining(struct lcore *lcore, bool draining)
+{
+    lcore->draining = draining;
+    POKE(lcore->refuses_batches, draining);
+}
 
-        if (PEEK(receiver->owner) != 0) {
-            if (hsl_ring_send(receiver->ring, lcore->number, size_class, objects, count)) {
-                hsl_tally_held(lcore->node, lcore, size_class, -(int64_t)count);
-                hsl_tally(lcore->node, lcore, size_class, TALLY_REMOTE_FREES, (int64_t)count);
-                return;
-            }
-            hsl_tally(lcore->node, lcore, size_class, TALLY_RING_OVERFLOWS, 1);
-        }
-    } else {
+static void ebb_rises(struct lcore *lcore, size_t weight)
+{
+    size_t level = drain_level(lcore);
+
+    lcore->ebb = min_size(lcore->ebb + weight, 2 * level);
+    if (lcore->ebb > level && !lcore->draining) {
+        set_draining(lcore, true);
+        lcore->chore_countdown = 0;
+    }
+}
+
+static void ebb_falls(struct lcore *lcore, size_t weight)
+{
+    lcore->ebb -= min_size(weight, lcore->ebb);
+    if (lcore->draining && lcore->ebb <= drain_level(lcore))
+        set_draining(lcore, false);
+}
+
+/* To the ring of the lcore that last took from the first object's span. False if that is none. */
+static bool send_to_ring(struct lcore *lcore, unsigned size_class, void *const *objects,
+                         size_t count)
+{
+    struct account *account = &lcore->account;
+    struct node *node = lcore->node;
+    uint32_t taker = PEEK(run_descriptor(span_of(&node->shared->regions, objects[0]))->taker);
+
+    if (taker == 0 || taker == account->number) {
         /* Not for another lcore's objects: a prefetch would take the lines that it is filling. */
         hsl_queue_note_order(lcore, size_class, objects, count);
+        return false;
     }
-    hsl_supply_give(shared, lcore->node, lcore, size_class, objects, count);
+    const struct lcore *receiver = lcore_by_id(node->shared, taker - 1);
+
+    if (PEEK(receiver->owner) == 0 || PEEK(receiver->refuses_batches))
+        return false;
+    if (!hsl_ring_send(lcore_ring(receiver), node_ring_slots(node), account->number, size_class,
+                       objects, count)) {
+        hsl_tally(node, account, size_class, TALLY_RING_OVERFLOWS, 1);
+        return false;
+    }
+    hsl_tally_held(node, account, size_class, -(int64_t)count);
+    hsl_tally(node, account, size_class, TALLY_REMOTE_FREES, (int64_t)count);
+    return true;
+}
+
+static void send(struct lcore *lcore, unsigned size_class, void *const *objects, size_t count)
+{
+    size_t weight = count * class_weight(size_class);
+
+    /* While it drains, it only probes now and then whether it is a pipeline's consumer after all.
+     */
+    if ((!lcore->draining || ++lcore->evictions % 16 == 0) &&
+        send_to_ring(lcore, size_class, objects, count))
+        ebb_falls(lcore, lcore->draining ? drain_level(lcore) / 64 : weight);
+    else if (hsl_supply_give(lcore->node, &lcore->account, size_class, objects, count) * 2 > count)
+        ebb_rises(lcore, weight);
+    else if (!lcore->draining)
+        ebb_falls(lcore, weight);
 }
 
 /* How many objects enter or leave a stack at a time. */
@@ -45,33 +105,74 @@ static size_t batch_of(const struct lcore *lcore, unsigned size_class)
 /* Sends away `count` objects from below a stack's newest batch. */
 static void shed(struct lcore *lcore, unsigned size_class, size_t count)
 {
-    size_t kept = min_size(stack_size(lcore, size_class) - count, RING_BATCH);
-    void **first = lcore->hot.top[size_class] - kept - count;
+    struct hsl_stack *stack = &lcore->stacks[size_class];
+    size_t kept = min_size(stack_size(stack) - count, RING_BATCH);
+    void **first = stack->top - kept - count;
 
-    HSL_PUBLISH(lcore->hot.top[size_class], first);
+    HSL_PUBLISH(stack->top, first);
     send(lcore, size_class, first, count);
     memmove(first, first + count, kept * sizeof(*first));
-    HSL_PUBLISH(lcore->hot.top[size_class], first + kept);
+    HSL_PUBLISH(stack->top, first + kept);
 }
 
-/* Lowers a limit by a batch. */
-static void cut_limit(struct lcore *lcore, unsigned size_class)
+/* Returns the newest `count` objects of a stack to their spans. */
+static void give_newest(struct lcore *lcore, unsigned size_class, size_t count)
 {
-    size_t limit = PEEK(lcore->limit[size_class]) - batch_of(lcore, size_class);
-    size_t size = stack_size(lcore, size_class);
+    struct hsl_stack *stack = &lcore->stacks[size_class];
+    void **first = stack->top - count;
 
+    HSL_PUBLISH(stack->top, first);
+    hsl_supply_give(lcore->node, &lcore->account, size_class, first, count);
+}
+
+/* Lowers a limit by a batch, and returns by how much. */
+static size_t cut_limit(struct lcore *lcore, unsigned size_class)
+{
+    size_t cut = min_size(PEEK(lcore->limit[size_class]), RING_BATCH);
+    size_t size = stack_size(&lcore->stacks[size_class]), limit;
+
+    cut = lcore->draining ? cut : batch_of(lcore, size_class);
+    limit = PEEK(lcore->limit[size_class]) - cut;
     if (size > limit)
         shed(lcore, size_class, size - limit);
     hsl_stack_set_limit(lcore, size_class, limit);
+    return cut;
 }
 
-/* The same for the next class that has one. granted > 0. */
-static void cut_a_limit(struct lcore *lcore)
+/* The class after `size_class` that has a limit. granted > 0. */
+static unsigned next_in_use(const struct lcore *lcore, unsigned size_class)
 {
     do {
-        lcore->victim = (lcore->victim + 1) % HSL_CLASSES;
-    } while (PEEK(lcore->limit[lcore->victim]) == 0);
-    cut_limit(lcore, lcore->victim);
+        size_class = size_class + 1 < lcore->classes_placed ? size_class + 1 : 0;
+    } while (PEEK(lcore->limit[size_class]) == 0);
+    return size_class;
+}
+
+static size_t cut_a_limit(struct lcore *lcore)
+{
+    lcore->victim = next_in_use(lcore, lcore->victim);
+    return cut_limit(lcore, lcore->victim);
+}
+
+/* Moves toward the budget, which changes with the node. Returns the part that is for the stacks. */
+static size_t fit_budget(struct lcore *lcore)
+{
+    size_t budget = cache_budget(lcore->node);
+    size_t depth = clamp_size(budget / 4 / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
+    size_t for_stacks = budget - min_size(depth * QUEUED_MAX, budget / 4);
+
+    if (lcore->draining) {
+        for_stacks = 0;
+        depth = min_size(depth, DRAINING_QUEUE);
+    } else if (PEEK(lcore->node->tight)) {
+        for_stacks /= 4;
+    }
+    hsl_queue_fit(lcore, depth);
+    for (size_t cut = 0; lcore->granted > for_stacks && cut < CUTS_PER_CALL;)
+        cut += max_size(cut_a_limit(lcore), CUTS_PER_CALL / 16);
+    if (lcore->granted > for_stacks)
+        lcore->chore_countdown = 0;
+    return for_stacks;
 }
 
 /*
@@ -80,32 +181,30 @@ static void cut_a_limit(struct lcore *lcore)
  */
 static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
 {
-    size_t budget = cache_budget(lcore->node), for_stacks = budget / 8 * 6;
-    size_t charge = hsl_classes[size_class].charge;
+    size_t budget = fit_budget(lcore), weight = class_weight(size_class);
+    size_t limit = PEEK(lcore->limit[size_class]);
 
-    hsl_queue_fit(lcore, budget / 8);
-    while (lcore->granted > for_stacks)
-        cut_a_limit(lcore);
     if (PEEK(lcore->stack_block) == NULL) {
         if (lcore->denials++ % DENIALS_PER_BLOCK_SEARCH == 0)
             hsl_stacks_find_block(lcore);
         return;
     }
-    size_t limit = PEEK(lcore->limit[size_class]);
-
-    if (limit >= depth)
+    if (limit >= depth || lcore->granted > budget)
         return;
-    size_t wanted = min_size(max_size(FIRST_LIMIT_BYTES / charge, max_size(2 * limit, 2)), depth);
-    size_t spare = min_size((for_stacks - lcore->granted) / charge, hsl_stacks_spare(lcore));
+    size_t first =
+        min_size(FIRST_LIMIT_BYTES / hsl_classes[size_class].charge, budget / 16 / weight);
+    size_t wanted = min_size(max_size(first, max_size(2 * limit, 2)), depth);
+    size_t spare = min_size((budget - lcore->granted) / weight, hsl_stacks_spare(lcore));
 
     if (spare != 0)
         hsl_stack_set_limit(lcore, size_class, min_size(wanted, limit + spare));
-    else if (4 * (limit + 1) * charge <= for_stacks && ++lcore->denials % DENIALS_PER_CUT == 0)
+    else if (4 * (limit + 1) * weight <= budget && ++lcore->denials % DENIALS_PER_CUT == 0)
         cut_a_limit(lcore);
 }
 
 void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted)
 {
+    const struct hsl_stack *stack = &lcore->stacks[size_class];
     size_t depth = hsl_classes[size_class].depth;
 
     /* Objects that flow one way gain nothing by a deep stack, and would pin their slabs. */
@@ -115,8 +214,7 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 
     size_t batch = batch_of(lcore, size_class);
 
-    if (stack_room(lcore, size_class) < wanted && batch != 0 &&
-        stack_size(lcore, size_class) >= batch) {
+    if (stack_room(stack) < wanted && batch != 0 && stack_size(stack) >= batch) {
         shed(lcore, size_class, batch);
         if (lcore->surplus[size_class] <= DEPTH_MAX)
             lcore->surplus[size_class] += (uint16_t)batch;
@@ -125,56 +223,110 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 
 void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object)
 {
-    hsl_cache_make_room(lcore, size_class, 1);
-    if (!cache_try_put(lcore, size_class, object))
-        hsl_supply_give(lcore->heap->shared, lcore->node, lcore, size_class, &object, 1);
+    if (!lcore->draining || lcore->granted != 0)
+        hsl_cache_make_room(lcore, size_class, 1);
+    if (!stack_try_push(&lcore->stacks[size_class], object))
+        send(lcore, size_class, &object, 1);
+}
+
+/* One batch at a time, with the next chore due at once. */
+static void empty_ring(struct lcore *lcore)
+{
+    struct ring *ring = lcore_ring(lcore);
+
+    for (unsigned slot = 0; slot < RING_SLOTS; slot++) {
+        if (ring_count(PEEK(ring->state[slot])) != 0) {
+            hsl_supply_drain_slot(lcore->node, &lcore->account, ring, slot);
+            lcore->chore_countdown = 0;
+            return;
+        }
+    }
+}
+
+void hsl_cache_do_chores(struct lcore *lcore)
+{
+    fit_budget(lcore);
+    if (lcore->draining)
+        empty_ring(lcore);
+    if (PEEK(lcore->node->tight))
+        hsl_large_flush(lcore, &lcore->account);
+    if (lcore->granted == 0)
+        return;
+    /* The same few objects can go round for ever, each alone in a span. Lower ones replace them. */
+    unsigned size_class = lcore->inspected = next_in_use(lcore, lcore->inspected);
+    const struct hsl_stack *stack = &lcore->stacks[size_class];
+    size_t size = stack_size(stack);
+
+    if (size != 0 &&
+        hsl_supply_wants_back(lcore->node, size_class, stack->bottom[++lcore->denials % size])) {
+        give_newest(lcore, size_class, min_size(size, CUTS_PER_CALL));
+        lcore->chore_countdown /= 16;
+    }
 }
 
 /* Moves every batch of the ring that fits onto its stack. */
 static void receive(struct lcore *lcore)
 {
-    struct ring *ring = lcore->ring;
-    unsigned left = 0;
+    struct ring *ring = lcore_ring(lcore);
+    unsigned left = 0, last_left = 0, slots = node_ring_slots(lcore->node);
 
-    for (unsigned slot = 0; slot < RING_SLOTS; slot++) {
+    for (unsigned slot = 0; slot < slots; slot++) {
         unsigned state = PEEK(ring->state[slot]), size_class = ring_class(state);
         size_t count = ring_count(state);
 
         if (count == 0)
             continue;
-        void **top = lcore->hot.top[size_class];
+        struct hsl_stack *stack = &lcore->stacks[size_class];
 
-        if (count > stack_room(lcore, size_class)) {
-            left++;
-        } else if (hsl_ring_receive(ring, lcore->number, slot, state, top)) {
-            hsl_tally_held(lcore->node, lcore, size_class, (int64_t)count);
-            HSL_PUBLISH(lcore->hot.top[size_class], top + count);
+        if (count > stack_room(stack)) {
+            if (left++ <= lcore->evictions % (slots / 2 + 1))
+                last_left = slot;
+        } else if (hsl_ring_receive(ring, lcore->account.number, slot, state, stack->top)) {
+            hsl_tally_held(lcore->node, &lcore->account, size_class, (int64_t)count);
+            HSL_PUBLISH(stack->top, stack->top + count);
+            ebb_falls(lcore, count * class_weight(size_class));
         }
     }
     /* Batches of classes that this lcore has stopped using must not keep the ring full. */
-    if (left > RING_SLOTS / 2)
-        hsl_supply_drain_slot(lcore->heap->shared, lcore, ring, lcore->evictions++ % RING_SLOTS);
+    if (left > slots / 2) {
+        lcore->evictions++;
+        hsl_supply_drain_slot(lcore->node, &lcore->account, ring, last_left);
+    }
+}
+
+static size_t take(struct lcore *lcore, unsigned size_class, size_t align, void **objects,
+                   size_t wanted)
+{
+    /* Little by little, so that the call that finds the heap full has few left to do. */
+    if (PEEK(lcore->node->tight) && ++lcore->refills % REFILLS_PER_RECLAIM == 0)
+        hsl_reclaim_one(lcore, lcore->refills / REFILLS_PER_RECLAIM);
+
+    size_t count =
+        hsl_supply_take(lcore->node, &lcore->account, size_class, align, objects, wanted);
+
+    ebb_falls(lcore, FLOOD_FACTOR * count * class_weight(size_class));
+    return count;
 }
 
 /* Adds a batch from spans, with the lowest address on top. Its memory is likely to be cold. */
-static void refill(struct lcore *lcore, unsigned size_class)
+static void refill(struct lcore *lcore, unsigned size_class, size_t align)
 {
+    struct hsl_stack *stack = &lcore->stacks[size_class];
     void *objects[RING_BATCH];
-    size_t count =
-        hsl_supply_take(lcore->node, lcore, size_class, objects, batch_of(lcore, size_class));
-    void **top = lcore->hot.top[size_class];
+    size_t count = take(lcore, size_class, align, objects, batch_of(lcore, size_class));
+    void **top = stack->top;
 
     for (size_t i = 0; i < count; i++) {
         prefetch_to_write(objects[i]);
         top[count - 1 - i] = objects[i];
     }
-    HSL_PUBLISH(lcore->hot.top[size_class], top + count);
+    HSL_PUBLISH(stack->top, top + count);
 }
 
 /* Nearly empty: too little to keep the next calls off the slow path. */
 static bool is_low(const struct lcore *lcore, unsigned size_class)
 {
-    return stack_size(lcore, size_class) * 4 < batch_of(lcore, size_class);
+    return stack_size(&lcore->stacks[size_class]) * 4 < batch_of(lcore, size_class);
 }
 
 /* For a stack that has run empty: enough to keep what it shed since the last time, if that fits. */
@@ -186,75 +338,68 @@ static size_t depth_for_swing(struct lcore *lcore, unsigned size_class)
     return max_size(swing <= DEPTH_MAX ? swing : 0, hsl_classes[size_class].depth);
 }
 
-void *hsl_cache_get(struct lcore *lcore, unsigned size_class)
+void *hsl_cache_get(struct lcore *lcore, unsigned size_class, size_t align)
 {
-    void *object = hsl_stack_pop(&lcore->hot.top[size_class]);
+    struct hsl_stack *stack = &lcore->stacks[size_class];
+    void *object = hsl_stack_pop(stack);
 
     if (object != NULL)
         return object;
-    HSL_FOR_LAYOUT(hsl_queue_file)(&lcore->hot);
+    if (queue_length(lcore) != 0)
+        HSL_FOR_LAYOUT(hsl_queue_file)(&lcore->hot);
     adapt(lcore, size_class, depth_for_swing(lcore, size_class));
     if (PEEK(lcore->limit[size_class]) == 0)
-        return hsl_supply_take(lcore->node, lcore, size_class, &object, 1) ? object : NULL;
+        return take(lcore, size_class, align, &object, 1) != 0 ? object : NULL;
     if (is_low(lcore, size_class))
         receive(lcore);
     if (is_low(lcore, size_class))
-        refill(lcore, size_class);
-    return hsl_stack_pop(&lcore->hot.top[size_class]);
+        refill(lcore, size_class, align);
+    return hsl_stack_pop(stack);
 }
 
 void hsl_cache_flush(struct lcore *lcore)
 {
-    const struct shared_heap *shared = lcore->heap->shared;
-
-    for (size_t slot = queue_start(lcore), end = queue_clear(lcore); slot < end; slot++)
-        hsl_supply_give(shared, lcore->node, lcore, lcore->hot.queue_class[slot],
-                        &lcore->hot.queue[slot], 1);
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
+    hsl_queue_flush(lcore);
+    for (unsigned size_class = 0; size_class < lcore->classes_placed; size_class++) {
         size_t count = stack_size_seen(lcore, size_class);
 
-        if (count != 0) {
-            HSL_PUBLISH(lcore->hot.top[size_class], stack_bottom(lcore, size_class));
-            hsl_supply_give(shared, lcore->node, lcore, size_class, stack_bottom(lcore, size_class),
-                            count);
-        }
+        if (count != 0)
+            give_newest(lcore, size_class, count);
     }
-    hsl_outbound_flush(lcore);
-    hsl_tally_report(lcore);
+    hsl_large_flush(lcore, &lcore->account);
+    hsl_account_settle(&lcore->account);
 }
 
 void hsl_cache_open(struct lcore *lcore)
 {
     memset(lcore->surplus, 0, sizeof(lcore->surplus));
+    lcore->ebb = lcore->large_turns = 0;
+    set_draining(lcore, false);
     hsl_stacks_reset(lcore);
-    hsl_queue_fit(lcore, cache_budget(lcore->node) / 8);
+    fit_budget(lcore);
     hsl_stacks_find_block(lcore);
 }
 
 void hsl_cache_count(const struct lcore *lcore, const struct node *node, int64_t *counts)
 {
-    for (size_t i = 0, count = PEEK(lcore->outbound_count); i < count; i++) {
-        unsigned key = PEEK(lcore->outbound_key[i]);
+    for (size_t slot = queue_start(lcore), end = queue_end(lcore); slot < end; slot++) {
+        unsigned key = queue_key(lcore, slot);
 
-        counts[outbound_class(key)] += node == NULL || node->id == outbound_node(key);
+        counts[key & 0xff] += node == NULL || (unsigned)node->id == key >> 8;
     }
     if (node != NULL && node != lcore->node)
         return;
-    for (size_t slot = queue_start(lcore), end = queue_end(lcore); slot < end; slot++)
-        counts[__atomic_load_n(&lcore->hot.queue_class[slot], __ATOMIC_RELAXED)]++;
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++)
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++)
         counts[size_class] += (int64_t)stack_size_seen(lcore, size_class);
 }
 
 void hsl_cache_visit(const struct lcore *lcore, void (*visit)(void *, unsigned, void *),
                      void *context)
 {
-    for (size_t i = 0; i < PEEK(lcore->outbound_count); i++)
-        visit(lcore->outbound[i], outbound_class(PEEK(lcore->outbound_key[i])), context);
     for (size_t slot = queue_start(lcore); slot < queue_end(lcore); slot++)
-        visit(lcore->hot.queue[slot], lcore->hot.queue_class[slot], context);
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
+        visit(lcore->hot.queue[slot], queue_key(lcore, slot) & 0xff, context);
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++) {
         for (size_t i = 0; i < stack_size_seen(lcore, size_class); i++)
-            visit(stack_bottom(lcore, size_class)[i], size_class, context);
+            visit(lcore->stacks[size_class].bottom[i], size_class, context);
     }
 }

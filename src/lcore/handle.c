@@ -6,44 +6,48 @@
 
 #include "base/error.h"
 #include "lcore/cache.h"
-#include "lcore/supply.h"
+#include "lcore/reclaim.h"
+#include "node/supply.h"
 
-bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory)
+bool hsl_handles_add(struct node *node, void *memory)
 {
+    struct shared_heap *shared = node->shared;
     size_t id = 0;
 
     for (size_t i = 0; i < HANDLES_PER_SLAB; i++) {
         struct lcore *lcore = (void *)((char *)memory + i * HANDLE_BYTES);
 
-        lcore->node = node;
-        lcore->ring = &node->rings[(size_t)(count_add(&node->handles, 1) - 1) % node->ring_count];
+        lcore->node = lcore->account.node = node;
+        lcore->rank = (size_t)count_add(&node->handles, 1) - 1;
         do {
             while (lcore_by_id(shared, id) != NULL)
                 id++;
             if (id == HSL_MAX_LCORES)
                 return i > 0;
             lcore->hot.id = id;
-            lcore->number = (unsigned)id + 1;
+            lcore->account.number = (unsigned)id + 1;
         } while (
             !atomic_compare_exchange_strong(&shared->lcores[id], &(struct lcore *){NULL}, lcore));
+        count_add(&shared->handles, 1);
     }
     return true;
 }
 
-static int make_handles(struct shared_heap *shared, struct node *node, struct hsl_error *error)
+static int make_handles(struct node *node, int pid, struct hsl_error *error)
 {
-    if (lcore_by_id(shared, HSL_MAX_LCORES - 1) == NULL) {
-        if (arena_free_slabs(&node->arena) == 0)
-            hsl_supply_drain(shared, node, NULL);
-
+    if (lcore_by_id(node->shared, HSL_MAX_LCORES - 1) == NULL) {
         struct run run = hsl_supply_claim(node, NULL, SLAB_METADATA, 1, 1);
 
+        if (run.region == NULL) {
+            hsl_reclaim_all(node, NULL, pid);
+            run = hsl_supply_claim(node, NULL, SLAB_METADATA, 1, 1);
+        }
         if (run.region == NULL)
             return hsl_error_set(error, ENOMEM,
                                  "node %d is full, and more lcores need 64 KiB of it; attach "
                                  "earlier, free some memory or grow the heap",
                                  node->id);
-        if (hsl_handles_add(shared, node, memset(run_address(run), 0, SLAB_BYTES)))
+        if (hsl_handles_add(node, memset(run_address(run), 0, SLAB_BYTES)))
             return 0;
         hsl_supply_release(NULL, run);
     }
@@ -74,7 +78,7 @@ static struct node *node_for_cpu(const struct hsl_heap *heap, int cpu, struct hs
 
 struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id)
 {
-    if (id != HSL_NODE_ANY)
+    if (id != HSL_NODE_ANY && id != HSL_NODE_NEAREST)
         return node_by_id(shared, id);
     if (lcore != NULL)
         return lcore->node;
@@ -86,43 +90,90 @@ struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcor
     return node != NULL ? node : node_by_id(shared, shared->first_node);
 }
 
+/* Entry n of the table is for sizes up to `first` + n * `step`. */
+static void fill_routes(uint16_t *table, size_t entries, unsigned size_class, size_t first,
+                        size_t step)
+{
+    for (size_t entry = 0; entry < entries; size_class++) {
+        size_t end = min_size((class_usable(size_class) - first) / step + 1, entries);
+
+        while (entry < end && !hsl_classes[size_class].wide)
+            table[entry++] = (uint16_t)offsetof(struct lcore, stacks[size_class]);
+    }
+}
+
 void hsl_handle_route(struct lcore *lcore)
 {
-    bool diverted = lcore->heap->shared->watched || lcore->fail_countdown != 0;
+    struct hsl_lcore *hot = &lcore->hot;
+    bool diverted = lcore->node->shared->checked || lcore->fail_countdown != 0 || lcore->lent;
 
-    lcore->window.bytes = 0;
-    lcore->hot.tag_bit = diverted ? 0 : TAGGED_ALIGN;
-    for (size_t step = 0; step < COUNT_OF(lcore->hot.class_of); step++)
-        lcore->hot.class_of[step] = (uint8_t)(diverted ? HSL_CLASSES : tagged_class(step * 32));
+    hot->tag_bit = diverted ? 0 : TAGGED_ALIGN;
+    hot->window_bytes = 0;
+    if (diverted) {
+        memset(hot->tagged_stack, 0, sizeof(hot->tagged_stack));
+        memset(hot->aligned_stack, 0, sizeof(hot->aligned_stack));
+        return;
+    }
+    const struct region *first = atomic_load(&lcore->node->arena.first);
+
+    fill_routes(hot->tagged_stack, COUNT_OF(hot->tagged_stack), 0, class_usable(0), GRANULE);
+    fill_routes(hot->aligned_stack, COUNT_OF(hot->aligned_stack), hsl_class_for(0, HSL_LINE), 0,
+                HSL_LINE);
+    if (first != NULL)
+        lcore_set_window(lcore, first);
+}
+
+static int64_t count_lcores(const struct node *node)
+{
+    int64_t count = 0;
+
+    FOR_EACH_LCORE(lcore, node->shared)
+        count += lcore->node == node && atomic_load(&lcore->owner) != 0;
+    return count;
+}
+
+void hsl_node_count_lcores(struct node *node)
+{
+    /* Whoever stores last has counted again afterwards. */
+    for (int64_t count; (count = count_lcores(node)) != atomic_load(&node->attached);)
+        atomic_store(&node->attached, count);
 }
 
 static void open_handle(struct lcore *lcore, struct hsl_heap *heap, int cpu)
 {
+    struct account *account = &lcore->account;
+    unsigned ring_slots = node_ring_slots(lcore->node);
+
     lcore->heap = heap;
+    lcore->big_class = heap->shared->big_class;
     lcore->fail_countdown = 0;
+    lcore->lent = false;
     POKE(lcore->cpu, cpu);
     POKE(lcore->callers, 0);
-    POKE(lcore->held.now, 0);
-    POKE(lcore->held.peak, 0);
-    for (size_t tally = 0; tally < TALLIES; tally++)
-        POKE(lcore->since[tally], 0);
+    POKE(lcore->frees_before, PEEK(account->frees));
+    POKE(lcore->objects_before, PEEK(account->objects));
+    POKE(account->held.now, 0);
+    POKE(account->held.peak, 0);
+    for (size_t tally = 0; tally < COUNT_OF(account->since); tally++)
+        POKE(account->since[tally], 0);
     lcore->hot.key = lcore->node->key;
-    for (unsigned size_class = 0; size_class < HSL_TAGGED_CLASSES; size_class++)
-        lcore->hot.tag[size_class] = node_tag(lcore->node, size_class);
-    count_add(&lcore->node->attached, 1);
+    lcore->hot.tagged_classes = TAGGED_CLASSES;
+    lcore->hot.free_mark = lcore->node->free_mark;
+    hsl_node_count_lcores(lcore->node);
     hsl_handle_route(lcore);
     hsl_cache_open(lcore);
+    if (node_ring_slots(lcore->node) < ring_slots)
+        hsl_supply_drain(lcore->node, account, node_ring_slots(lcore->node));
 }
 
 struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_error *error)
 {
     struct node *node = node_for_cpu(heap, cpu, error);
-    struct lcore *lcore;
 
     if (node == NULL)
         return NULL;
     do {
-        for (size_t id = 0; (lcore = lcore_by_id(heap->shared, id)) != NULL; id++) {
+        FOR_EACH_LCORE(lcore, heap->shared) {
             /* Acquire: the last owner's use of the handle. Pairs with hsl_handle_release(). */
             if (lcore->node == node && PEEK(lcore->owner) == 0 &&
                 atomic_compare_exchange_strong(&lcore->owner, &(int){0}, heap->pid)) {
@@ -130,13 +181,13 @@ struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_erro
                 return lcore;
             }
         }
-    } while (make_handles(heap->shared, node, error) == 0);
+    } while (make_handles(node, heap->pid, error) == 0);
     return NULL;
 }
 
 void hsl_handle_release(struct lcore *lcore)
 {
     hsl_stacks_release_block(lcore);
-    count_add(&lcore->node->attached, -1);
     atomic_store(&lcore->owner, 0);
+    hsl_node_count_lcores(lcore->node);
 }

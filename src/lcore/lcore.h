@@ -1,66 +1,71 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The whole of a handle. Its thread alone writes it; what statistics read is atomic. */
+/* The whole of a handle. Its thread alone writes it; what other threads read is atomic. */
 #ifndef HSL_LCORE_LCORE_H
 #define HSL_LCORE_LCORE_H
 
-#include "lcore/heap.h"
-#include "slab/class.h"
+#include "node/account.h"
 
-#define HANDLE_BYTES (8 * KIB)
-#define HANDLES_PER_SLAB (SLAB_BYTES / HANDLE_BYTES)
-#define OUTBOUND_SLOTS 48
-
-/* What an untagged free needs of the region of the last one, which is on the lcore's node. */
-struct window {
-    uintptr_t base;
-    size_t bytes; /* 0 while calls are diverted */
-    const _Atomic struct slab_use *uses;
-    const struct descriptor *descriptors;
-    uint64_t free_mark;
-};
+#define HANDLES_PER_SLAB 3
+#define HANDLE_BYTES (SLAB_BYTES / HANDLES_PER_SLAB / CACHE_LINE * CACHE_LINE)
+#define RUN_SLOTS 32
+#define CLASS_FOREIGN CLASSES /* in the free queue: another node's object. Its stack has no room   \
+                               */
 
 struct lcore {
     struct hsl_lcore hot;
-    struct window window;
+    alignas(sizeof(struct hsl_stack)) struct hsl_stack stacks[CLASSES + 1];
 
-    /* A stack runs from its bottom up to hot.top. One with a limit of 0 is empty. */
-    void **end[HSL_CLASSES]; /* bottom + limit */
-    _Atomic uint16_t limit[HSL_CLASSES];
-    _Atomic uint16_t bottom[HSL_CLASSES]; /* as an index into stack_block */
-    uint16_t surplus[HSL_CLASSES];        /* shed since it last ran empty; stops above DEPTH_MAX */
-    size_t block_used;
+    /* See queue.h. */
     _Atomic size_t queue_depth;
+    unsigned chore_countdown;   /* in filings */
+    int lookahead;              /* in slots, while objects are freed in address order */
+    unsigned lookahead_filings; /* how much longer that is believed */
+    _Atomic uint16_t foreign[HSL_QUEUE_SLOTS]; /* node << 8 | class */
+
+    /* See stacks.h. A stack with a limit of 0 is empty. */
+    _Atomic uint16_t limit[CLASSES];
+    uint16_t position[CLASSES]; /* of its bottom in stack_block */
+    unsigned classes_placed;    /* none from here on has had a limit */
+    size_t block_used;
     _Atomic(void **) stack_block; /* NULL while the node cannot spare one */
-    void *no_stack[1];            /* NULL: what lies below the top of a stack not yet in use */
-    size_t granted;               /* the sum of limit * charge */
-    unsigned denials;             /* of a higher limit, for want of budget */
-    unsigned victim;              /* the class whose limit was last cut */
-    int lookahead;                /* in slots, while objects are freed in address order */
-    unsigned lookahead_filings;   /* how much longer that is believed */
-    unsigned evictions;           /* from its ring */
+    void *no_stack[1];            /* NULL: what lies below the top of a stack not in use */
+    size_t granted;               /* the sum of limit * weight */
 
-    /* Other nodes' objects, on their way home. */
-    _Atomic size_t outbound_count;
-    size_t outbound_bytes;
-    _Atomic uint16_t outbound_key[OUTBOUND_SLOTS]; /* node << 8 | class */
-    void *outbound[OUTBOUND_SLOTS];
+    /* See cache.c. */
+    uint16_t surplus[CLASSES]; /* shed since it last ran empty; stops above DEPTH_MAX */
+    size_t ebb;                /* the weight of scattered objects that it has lately given back */
+    bool draining;
+    unsigned denials;   /* of a higher limit, for want of budget */
+    unsigned victim;    /* the class whose limit was last cut */
+    unsigned inspected; /* the class that the last chore looked at */
+    unsigned evictions; /* from its ring */
+    unsigned refills;   /* while the node was tight */
 
-    uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a seat */
+    /* See large.c. */
+    unsigned large_turns;
+    unsigned run_victim;
+
+    uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a cache */
 
     struct hsl_heap *heap;
+    const uint8_t *big_class; /* the heap's table */
     int64_t fail_countdown;
+    bool lent; /* it woke while another thread was emptying its cache; see park.c */
     _Atomic int cpu;
-    _Atomic int callers;            /* checked build: threads inside a call */
-    _Atomic int64_t unreported;     /* bytes held that node->used does not count yet */
-    struct gauge held;              /* bytes, of any node, since the attach */
-    _Atomic int64_t since[TALLIES]; /* events since the attach, on any node */
-    struct ledger ledger;           /* on its own node, since the handle was made */
+    _Atomic int callers;                          /* checked build: threads inside a call */
+    _Atomic int64_t frees_before, objects_before; /* the account's, at the attach */
+    struct account account;
 
-    /* Other lcores read this line when they send; it changes only at attach and detach. */
+    /* Other lcores read this line when they send; it seldom changes. */
     alignas(CACHE_LINE) _Atomic int owner; /* a pid, or 0 while detached */
-    unsigned number;                       /* id + 1 */
+    _Atomic bool refuses_batches;
     struct node *node;
-    struct ring *ring;
+    size_t rank; /* among the node's handles */
+
+    /* Other threads write these when they are short of memory. */
+    alignas(CACHE_LINE) _Atomic uint64_t loan; /* see park.c */
+    _Atomic bool has_runs;
+    _Atomic uintptr_t runs[RUN_SLOTS]; /* see large.c */
 };
 
 _Static_assert(sizeof(struct lcore) <= HANDLE_BYTES, "a handle outgrew its place");
@@ -70,21 +75,26 @@ static inline struct lcore *lcore_of(const struct hsl_lcore *hot)
     return (struct lcore *)hot;
 }
 
-/* What spans and rings know the caller by. */
-static inline unsigned lcore_number(const struct lcore *lcore)
+/* The account that a slow path is to use. `lcore` may be NULL, and so may the result. */
+static inline struct account *lcore_account(struct lcore *lcore)
 {
-    return lcore != NULL ? lcore->number : 0;
+    return lcore != NULL && !lcore->lent ? &lcore->account : NULL;
 }
 
-/*
- * The bytes that an lcore may cache: 1/8 of the node among all, and 1/16 at most, or 1/32 of a
- * small node. Its stacks get 6/8 of that, its queue 1/8 and other nodes' objects 1/8.
- */
+/* Lcores share rings when the node has too few. */
+static inline struct ring *lcore_ring(const struct lcore *lcore)
+{
+    size_t rings = atomic_load(&lcore->node->ring_count);
+
+    return node_ring(lcore->node, lcore->rank < rings ? lcore->rank : lcore->rank % rings);
+}
+
+/* The bytes that an lcore may cache: 1/8 of the node among all, and 1/32 of a small one at most. */
 static inline size_t cache_budget(const struct node *node)
 {
     size_t capacity = node_capacity(node);
 
-    return capacity / 8 / max_size((size_t)PEEK(node->attached), capacity < 128 * MIB ? 4 : 2);
+    return capacity / 8 / max_size((size_t)PEEK(node->attached), capacity < 32 * MIB ? 4 : 1);
 }
 
 /* NULL past the last handle. */
@@ -93,11 +103,15 @@ static inline struct lcore *lcore_by_id(const struct shared_heap *shared, size_t
     return id < HSL_MAX_LCORES ? atomic_load(&shared->lcores[id]) : NULL;
 }
 
+#define FOR_EACH_LCORE(each, of_shared)                                                            \
+    for (struct lcore * (each) = lcore_by_id(of_shared, 0); (each) != NULL;                        \
+         (each) = lcore_by_id(of_shared, (each)->hot.id + 1))
+
 /* The node that a call means by `id`, or NULL if the heap has no such memory. */
 struct node *hsl_node_choose(const struct shared_heap *shared, const struct lcore *lcore, int id);
 
 /* Makes HANDLES_PER_SLAB detached handles in `memory`. False if the heap can have no more. */
-bool hsl_handles_add(struct shared_heap *shared, struct node *node, void *memory);
+bool hsl_handles_add(struct node *node, void *memory);
 
 /* Takes a detached handle for this process, making more if need be. Its caches are empty. */
 struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_error *error);
@@ -105,12 +119,24 @@ struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_erro
 /* The handle's caches are empty. */
 void hsl_handle_release(struct lcore *lcore);
 
-/* Sends every call to the slow path while the heap is watched or a failure is planned. */
+/* Counts the node's attached lcores afresh, so that no kill can leave the count wrong. */
+void hsl_node_count_lcores(struct node *node);
+
+/* Sends every call to the slow path while the heap is checked, a failure planned or the cache lent.
+ */
 void hsl_handle_route(struct lcore *lcore);
 
 static inline bool lcore_is_diverted(const struct hsl_lcore *hot)
 {
     return hot->tag_bit == 0;
+}
+
+/* `region` is of the lcore's node. */
+static inline void lcore_set_window(struct lcore *lcore, const struct region *region)
+{
+    lcore->hot.window = region->base;
+    lcore->hot.window_bytes = lcore_is_diverted(&lcore->hot) ? 0 : region->end_slab * SLAB_BYTES;
+    lcore->hot.window_slabs = region->slabs;
 }
 
 #endif

@@ -2,17 +2,16 @@
 #include "lcore/queue.h"
 
 #include "lcore/cache.h"
+#include "node/supply.h"
+#include "slab/bitmap.h"
 
-/* The largest charge of a class whose objects go through the queue. */
-#define QUEUED_MAX (37 * KIB)
+#define FILINGS_PER_CHORE 256
 #define LOOKAHEAD 16
 #define LOOKAHEAD_FILINGS 256
 
-void hsl_queue_fit(struct lcore *lcore, size_t bytes)
+void hsl_queue_fit(struct lcore *lcore, size_t depth)
 {
-    size_t depth = clamp_size(bytes / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
-
-    if (depth != PEEK(lcore->queue_depth) && queue_start(lcore) == queue_end(lcore)) {
+    if (depth != PEEK(lcore->queue_depth) && queue_length(lcore) == 0) {
         POKE_IN_ORDER(lcore->queue_depth, 0);
         HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)depth);
         POKE_IN_ORDER(lcore->queue_depth, depth);
@@ -61,26 +60,82 @@ static bool file_alike(struct lcore *lcore)
     memcpy(words, classes, sizeof(words));
     for (size_t word = 0; word < COUNT_OF(words); word++)
         unlike |= words[word] ^ size_class * (UINT64_MAX / 0xff);
-    if (unlike != 0 || stack_room(lcore, size_class) < HSL_QUEUE_SLOTS)
+    if (unlike != 0 || stack_room(&lcore->stacks[size_class]) < HSL_QUEUE_SLOTS)
         return false;
-    void **top = lcore->hot.top[size_class];
+    void **top = lcore->stacks[size_class].top;
 
     memcpy(top, lcore->hot.queue, sizeof(lcore->hot.queue));
-    HSL_PUBLISH(lcore->hot.top[size_class], top + HSL_QUEUE_SLOTS);
+    HSL_PUBLISH(lcore->stacks[size_class].top, top + HSL_QUEUE_SLOTS);
     return true;
+}
+
+/* Returns the former queue_end(). */
+static size_t queue_clear(struct lcore *lcore)
+{
+    size_t end = queue_end(lcore), depth = PEEK(lcore->queue_depth);
+
+    HSL_PUBLISH(lcore->hot.queue_next, -(ptrdiff_t)depth);
+    count_add_alone(&lcore->account.frees, (int64_t)(end + depth - HSL_QUEUE_SLOTS));
+    return end;
+}
+
+/* Gives the objects in the slots of `mask` to their spans, those of one class and node together. */
+static void give_groups(struct lcore *lcore, uint32_t mask)
+{
+    while (mask != 0) {
+        unsigned key = queue_key(lcore, (size_t)__builtin_ctz(mask));
+        struct node *home = node_by_id(lcore->node->shared, (int)(key >> 8));
+        void *group[HSL_QUEUE_SLOTS];
+        size_t count = 0;
+
+        for (uint32_t rest = mask; rest != 0; rest &= rest - 1) {
+            size_t slot = (size_t)__builtin_ctz(rest);
+
+            if (queue_key(lcore, slot) == key) {
+                group[count++] = lcore->hot.queue[slot];
+                mask ^= (uint32_t)1 << slot;
+            }
+        }
+        if (home != lcore->node)
+            hsl_tally(home, &lcore->account, key & 0xff, TALLY_REMOTE_FREES, (int64_t)count);
+        hsl_supply_give(home, &lcore->account, key & 0xff, group, count);
+    }
+}
+
+void hsl_queue_flush(struct lcore *lcore)
+{
+    size_t start = queue_start(lcore);
+
+    if (queue_length(lcore) != 0)
+        give_groups(lcore, (uint32_t)bitmap_range(0, start, queue_clear(lcore)));
+}
+
+void hsl_queue_add_foreign(struct lcore *lcore, const struct node *home, unsigned size_class,
+                           void *object)
+{
+    POKE(lcore->foreign[queue_end(lcore)], (uint16_t)((unsigned)home->id << 8 | size_class));
+    hsl_queue_add(&lcore->hot, object, CLASS_FOREIGN);
 }
 
 __attribute__((noinline)) static void file_each(struct lcore *lcore, size_t slot, size_t end)
 {
-    for (; slot < end; slot++)
-        cache_put(lcore, lcore->hot.queue_class[slot], lcore->hot.queue[slot]);
+    uint32_t foreign = 0;
+
+    for (; slot < end; slot++) {
+        unsigned size_class = lcore->hot.queue_class[slot];
+
+        if (HSL_LIKELY(stack_try_push(&lcore->stacks[size_class], lcore->hot.queue[slot])))
+            continue;
+        if (size_class == CLASS_FOREIGN)
+            foreign |= (uint32_t)1 << slot;
+        else
+            hsl_cache_overflow(lcore, size_class, lcore->hot.queue[slot]);
+    }
+    give_groups(lcore, foreign);
 }
 
-void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
+HSL_PRIVATE void file(struct lcore *lcore, size_t start, size_t end)
 {
-    struct lcore *lcore = lcore_of(hot);
-    size_t start = queue_start(lcore), end = queue_clear(lcore);
-
     if (HSL_UNLIKELY(end - start != HSL_QUEUE_SLOTS)) {
         file_each(lcore, start, end);
         return;
@@ -90,10 +145,30 @@ void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
     if (!file_alike(lcore)) {
 #pragma GCC unroll 64
         for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++) {
-            if (HSL_UNLIKELY(!cache_try_put(lcore, hot->queue_class[slot], hot->queue[slot]))) {
+            if (HSL_UNLIKELY(!stack_try_push(&lcore->stacks[lcore->hot.queue_class[slot]],
+                                             lcore->hot.queue[slot]))) {
                 file_each(lcore, slot, HSL_QUEUE_SLOTS);
                 return;
             }
         }
     }
+}
+
+__attribute__((noinline)) static void file_with_chores(struct lcore *lcore, size_t start,
+                                                       size_t end)
+{
+    lcore->chore_countdown = FILINGS_PER_CHORE;
+    file_each(lcore, start, end);
+    hsl_cache_do_chores(lcore);
+}
+
+void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
+{
+    struct lcore *lcore = lcore_of(hot);
+    size_t start = queue_start(lcore), end = queue_clear(lcore);
+
+    if (HSL_UNLIKELY(lcore->chore_countdown-- == 0))
+        file_with_chores(lcore, start, end);
+    else
+        file(lcore, start, end);
 }

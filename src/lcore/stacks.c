@@ -1,39 +1,42 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lcore/stacks.h"
 
-#include "lcore/supply.h"
+#include "node/runs.h"
 
-/* Holds every class's stack at its usual depth. */
-#define BLOCK_SLABS 2
-#define BLOCK_SLOTS (BLOCK_SLABS * SLAB_BYTES / sizeof(void *))
-/* A block leaves room for a span of any class, or it could take what its caller came for. */
-#define SLABS_LEFT 7
+#define BLOCK_SLOTS (SLAB_BYTES / sizeof(void *))
+/* A block leaves room for any small object, or it could take what its caller came for. */
+#define SLABS_LEFT (UNTAGGED_MAX / SLAB_BYTES)
 
 static size_t slots_for(size_t limit)
 {
     return limit != 0 ? limit + 1 : 0;
 }
 
+static void point(struct hsl_stack *stack, void **bottom, size_t size, size_t limit)
+{
+    HSL_PUBLISH(stack->bottom, bottom);
+    stack->end = bottom + limit;
+    HSL_PUBLISH(stack->top, bottom + size);
+}
+
 static void unplace(struct lcore *lcore, unsigned size_class)
 {
     POKE_IN_ORDER(lcore->limit[size_class], 0);
-    lcore->end[size_class] = lcore->no_stack + 1;
-    HSL_PUBLISH(lcore->hot.top[size_class], lcore->no_stack + 1);
+    point(&lcore->stacks[size_class], lcore->no_stack + 1, 0, 0);
 }
 
-/* Moves a stack by `distance` slots. Meanwhile its limit is 0, so a kill loses it and no more. */
-static void place(struct lcore *lcore, unsigned size_class, ptrdiff_t distance, size_t limit)
+/* Moves a stack to its position. Meanwhile its limit is 0, so a kill loses it and no more. */
+static void place(struct lcore *lcore, unsigned size_class, size_t limit)
 {
-    size_t size = stack_size(lcore, size_class);
-    void **from = stack_bottom(lcore, size_class), **bottom = from + distance;
+    struct hsl_stack *stack = &lcore->stacks[size_class];
+    void **bottom = PEEK(lcore->stack_block) + lcore->position[size_class];
+    size_t size = stack_size(stack);
 
     POKE_IN_ORDER(lcore->limit[size_class], 0);
-    if (distance != 0)
-        memmove(bottom, from, size * sizeof(*bottom));
+    if (bottom != stack->bottom && size != 0)
+        memmove(bottom, stack->bottom, size * sizeof(*bottom));
     bottom[-1] = NULL;
-    POKE(lcore->bottom[size_class], (uint16_t)(PEEK(lcore->bottom[size_class]) + distance));
-    lcore->end[size_class] = bottom + limit;
-    HSL_PUBLISH(lcore->hot.top[size_class], bottom + size);
+    point(stack, bottom, size, limit);
     POKE_IN_ORDER(lcore->limit[size_class], (uint16_t)limit);
 }
 
@@ -41,19 +44,21 @@ void hsl_stack_set_limit(struct lcore *lcore, unsigned size_class, size_t limit)
 {
     size_t former = PEEK(lcore->limit[size_class]);
     ptrdiff_t distance = (ptrdiff_t)slots_for(limit) - (ptrdiff_t)slots_for(former);
+    unsigned end = lcore->classes_placed =
+        (unsigned)max_size(lcore->classes_placed, size_class + 1);
 
-    for (unsigned step = 1; size_class + step < HSL_CLASSES; step++) {
-        unsigned higher = distance > 0 ? HSL_CLASSES - step : size_class + step;
+    for (unsigned higher = size_class + 1; higher < CLASSES; higher++)
+        lcore->position[higher] += (uint16_t)distance;
+    for (unsigned step = 1; size_class + step < end; step++) {
+        unsigned higher = distance > 0 ? end - step : size_class + step;
 
         if (PEEK(lcore->limit[higher]) != 0)
-            place(lcore, higher, distance, PEEK(lcore->limit[higher]));
-        else
-            POKE(lcore->bottom[higher], (uint16_t)(PEEK(lcore->bottom[higher]) + distance));
+            place(lcore, higher, PEEK(lcore->limit[higher]));
     }
     lcore->block_used += (size_t)distance;
-    lcore->granted += (limit - former) * hsl_classes[size_class].charge;
+    lcore->granted += (limit - former) * class_weight(size_class);
     if (limit != 0)
-        place(lcore, size_class, 0, limit);
+        place(lcore, size_class, limit);
     else
         unplace(lcore, size_class);
 }
@@ -65,25 +70,28 @@ size_t hsl_stacks_spare(const struct lcore *lcore)
 
 void hsl_stacks_reset(struct lcore *lcore)
 {
-    for (unsigned size_class = 0; size_class < HSL_CLASSES; size_class++) {
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++) {
         unplace(lcore, size_class);
-        POKE(lcore->bottom[size_class], 1);
+        lcore->position[size_class] = 1;
+        lcore->stacks[size_class].tag = node_tag(lcore->node, size_class);
+        lcore->stacks[size_class].granules = (uint32_t)class_granules(size_class);
     }
-    lcore->hot.top[HSL_CLASSES] = lcore->no_stack + 1;
+    point(&lcore->stacks[CLASS_FOREIGN], lcore->no_stack + 1, 0, 0);
+    point(&lcore->hot.none, lcore->no_stack + 1, 0, 0);
+    lcore->classes_placed = 0;
     lcore->block_used = 0;
     lcore->granted = 0;
 }
 
-/* All blocks together take at most 1/8 of a node; further lcores go without, and cache nothing. */
+/* All blocks together take at most 1/16 of a node; further lcores go without, and cache nothing. */
 void hsl_stacks_find_block(struct lcore *lcore)
 {
     struct node *node = lcore->node;
-    size_t allowed = max_size((size_t)PEEK(node->arena.slabs) / 8 / BLOCK_SLABS, 2);
+    size_t allowed = max_size((size_t)PEEK(node->arena.slabs) / 16, 2);
     struct run run = {0};
 
-    if ((size_t)count_add(&node->stack_blocks, 1) <= allowed &&
-        arena_free_slabs(&node->arena) >= BLOCK_SLABS + SLABS_LEFT)
-        run = hsl_supply_claim(node, lcore, SLAB_METADATA, BLOCK_SLABS, 1);
+    if ((size_t)count_add(&node->stack_blocks, 1) <= allowed && node_free_slabs(node) > SLABS_LEFT)
+        run = hsl_supply_claim(node, &lcore->account, SLAB_METADATA, 1, 1);
     if (run.region != NULL)
         POKE_IN_ORDER(lcore->stack_block, (void **)run_address(run));
     else
@@ -97,6 +105,6 @@ void hsl_stacks_release_block(struct lcore *lcore)
     if (block != NULL) {
         POKE_IN_ORDER(lcore->stack_block, NULL);
         count_add(&lcore->node->stack_blocks, -1);
-        hsl_supply_release(lcore, run_at(&lcore->heap->shared->regions, block));
+        hsl_supply_release(&lcore->account, run_at(&lcore->node->shared->regions, block));
     }
 }

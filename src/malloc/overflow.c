@@ -24,7 +24,7 @@ static __thread struct {
 
 static int64_t claimed_slabs(void)
 {
-    return PEEK(node_by_id(hsl_process.heap.shared, hsl_process.region.node)->arena.claimed_slabs);
+    return PEEK(node_by_id(hsl_process.heap.shared, hsl_process.region.node)->claimed_slabs);
 }
 
 void *hsl_allocate_inside(size_t size, size_t align)

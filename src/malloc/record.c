@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/shm.h>
 
-#include "heap/watch.h"
+#include "debug/watch.h"
 #include "lcore/lcore.h"
 #include "malloc/start.h"
 #include "thread/handle.h"
@@ -137,7 +137,7 @@ void hsl_record_use(const void *object, size_t size)
 static int64_t charge_for(size_t room)
 {
     room += HSL_CHECKED ? WATCH_GUARD_BYTES : 0;
-    unsigned size_class = class_for(room, MALLOC_ALIGN);
+    unsigned size_class = hsl_class_for(room, MALLOC_ALIGN);
     size_t run = align_up(room, SLAB_BYTES);
 
     if (size_class != CLASS_LARGE)

@@ -3,7 +3,7 @@
 #ifndef HSL_MALLOC_START_H
 #define HSL_MALLOC_START_H
 
-#include "lcore/heap.h"
+#include "node/heap.h"
 
 /*
  * The library's constructor sets this up. Until it has, glibc serves every call, since the first

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Cutting a pool from a heap. */
 #include "base/config.h"
-#include "lcore/supply.h"
+#include "lcore/reclaim.h"
+#include "node/supply.h"
 #include "pool/memory.h"
 #include "pool/registry.h"
 #include "pool/room.h"
@@ -131,7 +132,7 @@ static void stock(struct pool *pool, const struct hsl_pool_config *config)
 /* The slabs of struct pool and its tables, as hsl_pool_carve_body() will place them. */
 static size_t bookkeeping_slabs(const struct shared_heap *shared, size_t count)
 {
-    size_t tables[] = {1, hsl_pile_words(count), shared->watched ? count : 0};
+    size_t tables[] = {1, hsl_pile_words(count), shared->checked ? count : 0};
     size_t slabs = 1, left = SLAB_BYTES - sizeof(struct pool);
 
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
@@ -211,7 +212,7 @@ static void explain(int status, const struct node *node, const struct hsl_pool_c
                       "%d has %zu in free slabs, and its longest run is %zu; grow the heap",
                       config->dense ? "dense " : "", config->count,
                       config->count * stride_of(config), node->id,
-                      arena_free_slabs(&node->arena) * SLAB_BYTES,
+                      node_free_slabs(node) * SLAB_BYTES,
                       hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
 }
 
@@ -233,7 +234,7 @@ struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node_id,
         hsl_error_set(error, ENODEV, "the heap has no memory on node %d", node_id);
         return NULL;
     }
-    hsl_supply_drain(heap->shared, node, NULL);
+    hsl_reclaim_all(node, NULL, heap->pid);
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
         status = try_create(heap, node, &config, &pool);
         if (status == 0)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "pool/memory.h"
 
-#include "lcore/supply.h"
+#include "node/supply.h"
 
 _Static_assert(sizeof(struct pool) < SLAB_BYTES, "a pool outgrew its slab");
 
@@ -27,7 +27,7 @@ struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node)
 
     pool->shared = shared;
     pool->node = node;
-    pool->watched = shared->watched;
+    pool->watched = shared->checked;
     POKE(pool->carved, (uintptr_t)(pool + 1));
     own(pool, POOL_HEAD, run);
     return pool;

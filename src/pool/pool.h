@@ -39,8 +39,8 @@ struct pool {
 struct seat {
     alignas(CACHE_LINE) struct shelf *shelf;
     _Atomic int64_t failed_gets;
-    uint64_t unused[3]; /* so that the cached objects start on a cache line */
-    struct hsl_pool_cache cache;
+    struct hsl_stack cache;
+    void *floor[2]; /* NULL. The cached objects follow, on a cache line */
 };
 
 static inline struct pool *pool_of(const struct hsl_pool *hot)
@@ -59,8 +59,7 @@ static inline struct seat *seat_of(const struct pool *pool, size_t lcore_id)
 /* From any thread. */
 static inline size_t seat_cached(struct seat *seat)
 {
-    return (size_t)(__atomic_load_n(&seat->cache.top, __ATOMIC_RELAXED) -
-                    hsl_pool_cache_bottom(&seat->cache));
+    return (size_t)(__atomic_load_n(&seat->cache.top, __ATOMIC_RELAXED) - seat->cache.bottom);
 }
 
 /* Moves what the lcore caches, of every pool, to where all can get it. */

@@ -55,5 +55,5 @@ bool hsl_pool_has_room(const struct arena *arena, const struct pool_shape *shape
             add_free_slabs(&room, start, slab);
         }
     }
-    return room.objects == shape->count && room.slabs + other_slabs <= arena_free_slabs(arena);
+    return room.objects == shape->count && room.slabs + other_slabs <= hsl_arena_free_slabs(arena);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Getting and putting, behind the inline path. */
-#include "lcore/misuse.h"
+#include "debug/misuse.h"
 #include "pool/memory.h"
 #include "pool/registry.h"
 #include "pool/watch.h"
@@ -16,7 +16,7 @@ __attribute__((cold)) static struct seat *make_seat(struct lcore *lcore, struct 
         return NULL;
     memset(seat, 0, sizeof(*seat));
     seat->shelf = hsl_depot_add_shelf(&pool->depot, (char *)seat + bytes);
-    seat->cache.top = hsl_pool_cache_bottom(&seat->cache);
+    seat->cache.top = seat->cache.bottom = (void **)(seat + 1);
     seat->cache.end = seat->cache.top + slots;
     lcore->pools_used[pool->id / 64] |= (uint64_t)1 << pool->id % 64;
     /* Release: the seat. Pairs with seat_of(). */
@@ -33,13 +33,13 @@ static struct seat *find_seat(struct lcore *lcore, struct pool *pool)
 
 static size_t cache_slots(struct seat *seat)
 {
-    return (size_t)(seat->cache.end - hsl_pool_cache_bottom(&seat->cache));
+    return (size_t)(seat->cache.end - seat->cache.bottom);
 }
 
 /* The cache has fewer than `count`. Afterwards it is up to half full. */
 static bool get_seated(struct pool *pool, struct seat *seat, void **objects, size_t count)
 {
-    void **bottom = hsl_pool_cache_bottom(&seat->cache);
+    void **bottom = seat->cache.bottom;
     size_t cached = seat_cached(seat), missing = count - cached, slots = cache_slots(seat);
 
     hsl_pool_cache_take(&seat->cache, objects + missing, cached);
@@ -61,7 +61,7 @@ static bool get_seated(struct pool *pool, struct seat *seat, void **objects, siz
 
 static void empty_cache(struct pool *pool, struct seat *seat)
 {
-    void **bottom = hsl_pool_cache_bottom(&seat->cache);
+    void **bottom = seat->cache.bottom;
     size_t cached = seat_cached(seat);
 
     HSL_PUBLISH(seat->cache.top, bottom);

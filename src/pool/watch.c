@@ -3,7 +3,7 @@
 #include "pool/watch.h"
 
 #include "base/tools.h"
-#include "lcore/misuse.h"
+#include "debug/misuse.h"
 
 /* A free object's state is odd. */
 #define LIVE 0

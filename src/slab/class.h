@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Size classes. Tagged: strides of 32 to 1056 B in steps of 32, then four per doubling, each 32 B
- * above a round size so that the round size fits with its tag. Untagged: 32 B, steps of 64 to 1
- * KiB, then four per doubling to 256 KiB; a multiple of a power of two gets a stride that is one
- * too.
+ * Size classes, the tagged and then the untagged, each in order of stride. Tagged: steps of 32 B to
+ * 1 KiB, then eight per doubling, each 32 B above a round size so that the round size fits with its
+ * tag. Untagged: 32 B, steps of 64 to 1 KiB, then about eight per doubling to 256 KiB. Among those
+ * lie the wide classes, four per doubling, which serve only alignments above a cache line.
  */
 #ifndef HSL_SLAB_CLASS_H
 #define HSL_SLAB_CLASS_H
@@ -11,25 +11,37 @@
 #include "arena/region.h"
 
 #define TAGGED_ALIGN 16
+#define TAG_SKEW (TAGGED_ALIGN - HSL_TAG_BYTES) /* from a granule's start to a tag's */
 #define TINY_CLASSES 33
-#define TINY_STRIDE_MAX (TINY_CLASSES * 32)
-#define FIRST_BIG_CLASS (HSL_CLASSES - 12) /* above 32 KiB: too big to wait in the free queue */
-#define CLASS_LARGE HSL_CLASSES            /* runs of slabs; counted by the slab */
-#define SMALL_DEPTH 256
+#define TINY_STRIDE_MAX (TINY_CLASSES * GRANULE)
+#define TAGGED_CLASSES 74
+#define FIRST_BIG_CLASS 153 /* above HSL_ALIGNED_MAX: too big to wait in the free queue */
+#define CLASSES 182
+#define CLASS_LARGE CLASSES /* runs of slabs; counted by the slab */
+#define CLASS_PRIVATE 255   /* of a span that belongs to a pool */
+#define UNTAGGED_MAX (256 * KIB)
+#define BIG_STEP 256 /* sizes of big classes are rounded to this before their class is looked up   \
+                      */
 
 struct size_class {
     uint32_t stride;
-    uint32_t reciprocal; /* 2^32 / stride, rounded up */
-    uint32_t charge;     /* a span's bytes over its slots */
-    uint16_t slabs;      /* per span */
-    uint16_t depth;      /* the most that an lcore caches of objects that flow one way */
+    uint32_t charge; /* a span's bytes over its slots */
+    uint8_t slabs;   /* per span */
+    bool wide;
+    uint16_t depth; /* the most that an lcore caches of objects that flow one way */
 };
 
-extern const struct size_class hsl_classes[HSL_CLASSES + 1] __attribute__((visibility("hidden")));
+extern const struct size_class hsl_classes[CLASSES + 1] __attribute__((visibility("hidden")));
+
+/* `align` is a power of two. */
+unsigned hsl_class_for(size_t size, size_t align);
+
+/* The first class of that kind with at least that stride; if there is none, the one after. */
+unsigned hsl_class_of_stride(bool tagged, size_t stride);
 
 static inline bool class_is_tagged(unsigned size_class)
 {
-    return size_class < HSL_TAGGED_CLASSES;
+    return size_class < TAGGED_CLASSES;
 }
 
 static inline size_t class_usable(unsigned size_class)
@@ -37,28 +49,14 @@ static inline size_t class_usable(unsigned size_class)
     return hsl_classes[size_class].stride - (class_is_tagged(size_class) ? HSL_TAG_BYTES : 0);
 }
 
-/* size <= HSL_TAGGED_MAX */
-static inline unsigned tagged_class(size_t size)
+static inline size_t class_granules(unsigned size_class)
 {
-    size_t stride = align_up(size + HSL_TAG_BYTES, 32);
-
-    return stride <= TINY_STRIDE_MAX ? (unsigned)stride / 32 - 1
-                                     : TINY_CLASSES + hsl_quarter_steps(stride - 33);
+    return hsl_classes[size_class].stride / GRANULE;
 }
 
 static inline bool align_is_valid(size_t align)
 {
     return is_power_of_two(align) && align <= HSL_MAX_ALIGN;
-}
-
-/* `align` is a power of two. */
-static inline unsigned class_for(size_t size, size_t align)
-{
-    if (align <= TAGGED_ALIGN && size <= HSL_TAGGED_MAX)
-        return tagged_class(size);
-    if (size > HSL_UNTAGGED_MAX || align > SLAB_BYTES)
-        return CLASS_LARGE;
-    return (unsigned)hsl_untagged_class(align_up(max_size(size, 1), align) - 1);
 }
 
 #endif

@@ -7,157 +7,195 @@
 
 #include "slab/bitmap.h"
 
-/* A refill visits this many spans at most, which bounds its time in a fragmented heap. */
-#define SPANS_PER_TAKE 16
-
-static bool has_free_slot(uint32_t state, unsigned size_class)
-{
-    return span_class(state) == size_class && span_free(state) != 0;
-}
-
-static bool is_partial(const void *context, unsigned size_class, size_t slab)
-{
-    const struct region *region = context;
-
-    return has_free_slot(atomic_load(&region->descriptors[slab].state), size_class);
-}
-
-static void clear_hint(struct run span, unsigned size_class)
-{
-    hsl_hint_clear(&span.region->partial_spans, size_class, span.slab, is_partial, span.region);
-}
-
-static size_t take_from(struct run span, unsigned size_class, void **objects, size_t wanted,
-                        uint32_t taker)
+uint64_t hsl_span_open(struct run span, unsigned size_class, size_t stride, size_t first_offset,
+                       void **objects, size_t wanted)
 {
     struct descriptor *descriptor = run_descriptor(span);
-    uint32_t state = atomic_load(&descriptor->state), count;
+    size_t slabs = run_slabs(span), tag = class_is_tagged(size_class) ? HSL_TAG_BYTES : 0;
+    size_t capacity = min_size((slabs * SLAB_BYTES + tag - first_offset) / stride, SPAN_WORDS * 64);
+    size_t count = min_size(wanted, capacity);
+    uint64_t state = (uint64_t)slabs << 34 | SPAN_SLOTS * SPAN_PHASE_UNIT |
+                     (uint64_t)size_class << 24 | capacity << 12 | (capacity - count);
+    char *object = run_address(span) + first_offset;
 
-    do {
-        if (!has_free_slot(state, size_class)) {
-            clear_hint(span, size_class);
-            return 0;
-        }
-        count = (uint32_t)min_size(wanted, span_free(state));
-    } while (!atomic_compare_exchange_weak(&descriptor->state, &state, state - count));
-    if (count == span_free(state))
-        clear_hint(span, size_class);
-    POKE(descriptor->taker, taker);
+    descriptor->first_offset = (uint32_t)first_offset;
+    descriptor->stride = (uint32_t)stride;
+    descriptor->reciprocal = UINT32_MAX / (uint32_t)stride + 1;
+    for (size_t word = 0; word < divide_up(capacity, 64); word++)
+        POKE(descriptor->free_slots[word], bitmap_range(word, count, capacity));
+    for (size_t i = 0; i < count; i++, object += stride)
+        objects[i] = object;
+    /* Publishes the descriptor and the labels to whoever takes. */
+    atomic_store(&descriptor->state, state);
+    return state;
+}
 
-    size_t stride = hsl_classes[size_class].stride, words = divide_up(span_capacity(state), 64);
+static void claim_slots(struct run span, uint64_t state, void **objects, size_t count)
+{
+    struct descriptor *descriptor = run_descriptor(span);
+    size_t stride = descriptor->stride, words = divide_up(span_capacity(state), 64);
     char *first = span_first(span);
 
     /* Goes round again only if another taker got the bits ahead, and a giver set some behind. */
-    for (size_t taken = 0, word = 0; taken < count; word = word + 1 == words ? 0 : word + 1)
-        taken += bitmap_take(&descriptor->free_slots[word], first + word * 64 * stride, stride,
-                             objects + taken, count - taken);
-    return count;
-}
-
-size_t hsl_spans_take(struct arena *arena, unsigned size_class, void **objects, size_t wanted,
-                      uint32_t taker)
-{
-    size_t taken = 0, visited = 0;
-
-    FOR_EACH_REGION(region, arena) {
-        const struct hints *hints = &region->partial_spans;
-
-        for (size_t slab = hsl_hint_next(hints, size_class, 0); slab != HINT_NONE;
-             slab = hsl_hint_next(hints, size_class, slab + 1)) {
-            taken += take_from((struct run){region, slab}, size_class, objects + taken,
-                               wanted - taken, taker);
-            if (taken == wanted || (taken > 0 && ++visited == SPANS_PER_TAKE))
-                return taken;
-        }
+    for (size_t taken = 0, word = 0; taken < count; word = word + 1 == words ? 0 : word + 1) {
+        for (uint64_t bits = bitmap_take(&descriptor->free_slots[word], count - taken); bits != 0;
+             bits &= bits - 1)
+            objects[taken++] = first + (word * 64 + (size_t)__builtin_ctzll(bits)) * stride;
     }
-    return taken;
 }
 
-size_t hsl_span_create(struct arena *arena, unsigned size_class, void **objects, size_t wanted,
-                       uint32_t taker)
+size_t hsl_span_take(struct run span, unsigned size_class, void **objects, size_t wanted)
 {
-    size_t stride = hsl_classes[size_class].stride, slabs = hsl_classes[size_class].slabs;
-    size_t lead = class_is_tagged(size_class) ? TAGGED_ALIGN - HSL_TAG_BYTES : 0;
-    size_t fewest = divide_up(lead + stride, SLAB_BYTES);
-    struct run span = {0};
-
-    while (slabs > fewest && (span = hsl_run_try_claim(arena, slabs, 1)).region == NULL)
-        slabs--;
-    if (span.region == NULL && (span = hsl_run_claim(arena, slabs, 1)).region == NULL)
-        return 0;
-    struct descriptor *descriptor = run_descriptor(span);
-    size_t room = slabs * SLAB_BYTES - lead, capacity = room / stride;
-    size_t count = min_size(wanted, capacity);
-
-    /* Spans start at varied offsets within their slack, or big objects would share cache sets. */
-    descriptor->first_offset =
-        class_is_tagged(size_class)
-            ? (uint32_t)(TAGGED_ALIGN + (span.slab * 0x9e3779b1u >> 16) %
-                                            (room % stride / CACHE_LINE + 1) * CACHE_LINE)
-            : 0;
-    POKE(descriptor->taker, taker);
-    for (size_t word = 0; word < divide_up(capacity, 64); word++)
-        POKE(descriptor->free_slots[word], bitmap_range(word, count, capacity));
-    hsl_run_label(span, SLAB_SPAN, size_class);
-    gauge_add(&arena->class_slabs[size_class], (int64_t)slabs);
-    /* Publishes the descriptor to take_from(). */
-    atomic_store(&descriptor->state,
-                 (uint32_t)(size_class << 24 | capacity << 12 | (capacity - count)));
-    if (count < capacity)
-        hsl_hint_set(&span.region->partial_spans, size_class, span.slab);
-
-    char *object = span_first(span);
-
-    for (size_t i = 0; i < count; i++, object += stride)
-        objects[i] = object;
-    return count;
-}
-
-/* Once the count is added the span may be another class's, so nothing of it is read afterwards. */
-static void count_given(struct run span, unsigned size_class, uint32_t count)
-{
-    struct descriptor *descriptor = run_descriptor(span);
-    uint32_t state = atomic_load(&descriptor->state);
-    bool all_free;
+    _Atomic uint64_t *word = &run_descriptor(span)->state;
+    uint64_t state = atomic_load(word);
+    size_t count;
 
     do {
-        all_free = span_free(state) + count == span_capacity(state);
-    } while (
-        !atomic_compare_exchange_weak(&descriptor->state, &state, all_free ? 0 : state + count));
-    if (all_free) {
-        clear_hint(span, size_class);
-        hsl_run_label(span, SLAB_NONE, 0);
-        count_add(&span.region->arena->class_slabs[size_class].now, -(int64_t)descriptor->slabs);
-        hsl_run_release(span);
-    } else {
-        /* Even if it had a free slot already: whoever gave that may have stalled before this. */
-        hsl_hint_set(&span.region->partial_spans, size_class, span.slab);
+        if (!span_has_slot(state, size_class))
+            return 0;
+        count = min_size(wanted, span_free(state));
+    } while (!atomic_compare_exchange_weak(word, &state, state - count));
+    claim_slots(span, state, objects, count);
+    return count;
+}
+
+size_t hsl_span_leading(struct run span, void *const *objects, size_t count)
+{
+    uintptr_t start = (uintptr_t)run_address(span);
+    size_t bytes = run_slabs(span) * SLAB_BYTES, leading = 1;
+
+    while (leading < count && (uintptr_t)objects[leading] - start < bytes)
+        leading++;
+    return leading;
+}
+
+uint64_t hsl_span_give(struct run span, void *const *objects, size_t count)
+{
+    struct descriptor *descriptor = run_descriptor(span);
+    uintptr_t first = (uintptr_t)span_first(span);
+    size_t word = slot_index(descriptor, (uintptr_t)objects[0] - first) / 64;
+    uint64_t bits = 0, state;
+
+    /* Neighbours in the array that share a word share its atomic. */
+    for (size_t i = 0; i < count; i++) {
+        size_t slot = slot_index(descriptor, (uintptr_t)objects[i] - first);
+
+        if (slot / 64 != word) {
+            atomic_fetch_or(&descriptor->free_slots[word], bits);
+            word = slot / 64;
+            bits = 0;
+        }
+        bits |= (uint64_t)1 << slot % 64;
+    }
+    atomic_fetch_or(&descriptor->free_slots[word], bits);
+    for (state = atomic_load(&descriptor->state); span_phase(state) != SPAN_MIXED;) {
+        if (atomic_compare_exchange_weak(&descriptor->state, &state, state + count))
+            return state + count;
+    }
+    return state;
+}
+
+uint64_t hsl_span_close(struct run span, bool private)
+{
+    uint64_t state = span_state(span);
+
+    while (span_is_empty(state) && (span_class(state) == CLASS_PRIVATE) == private) {
+        if (atomic_compare_exchange_weak(&run_descriptor(span)->state, &state, 0))
+            return state;
+    }
+    return 0;
+}
+
+/* Times the stride, this wraps to a number from 1 to the stride, by which each slot's test grows.
+ */
+static uint64_t multiplier_for(size_t stride)
+{
+    return UINT64_MAX / stride + 1 + is_power_of_two(stride);
+}
+
+/* The stores order nothing: hsl_span_open() publishes them. A bound of 1 admits the first slot. */
+void hsl_span_label(struct run span, unsigned size_class)
+{
+    bool tagged = class_is_tagged(size_class);
+    uint64_t multiplier = tagged ? 0 : multiplier_for(hsl_classes[size_class].stride);
+    uint32_t start = (uint32_t)(uintptr_t)run_address(span);
+
+    for (size_t i = 0, slabs = run_slabs(span); i < slabs; i++) {
+        struct hsl_slab *slab = &span.region->slabs[span.slab + i];
+
+        slab->multiplier = multiplier;
+        __atomic_store_n(&slab->start, size_class >= FIRST_BIG_CLASS ? start ^ SLAB_DETOUR : start,
+                         __ATOMIC_RELAXED);
+        __atomic_store_n(&slab->facts,
+                         (uint32_t)!tagged << HSL_BOUND_SHIFT | SLAB_SPAN << 8 | size_class,
+                         __ATOMIC_RELAXED);
     }
 }
 
-void hsl_spans_give(const struct region_table *table, unsigned size_class, void *const *objects,
-                    size_t count)
+/* A bound only rises, or becomes 0 for good when the span is mixed. It orders nothing. */
+void hsl_span_admit(struct run span, const void *last)
 {
-    /* Neighbours in the array that share a word, or a span, share its atomic. */
-    for (size_t i = 0; i < count;) {
-        struct run span = span_of(table, objects[i]);
-        struct descriptor *descriptor = run_descriptor(span);
-        uintptr_t first = (uintptr_t)span_first(span);
-        size_t bytes = descriptor->slabs * SLAB_BYTES - descriptor->first_offset;
-        size_t from = i, word = slot_index(size_class, (uintptr_t)objects[i] - first) / 64;
-        uint64_t bits = 0;
+    struct hsl_slab *slab = &span.region->slabs[span.slab];
+    size_t offset = (size_t)((const char *)last - run_address(span));
+    uint32_t bound = (uint32_t)(offset * slab->multiplier) + 1;
 
-        for (; i < count && (uintptr_t)objects[i] - first < bytes; i++) {
-            size_t slot = slot_index(size_class, (uintptr_t)objects[i] - first);
+    for (const struct hsl_slab *end = slab + offset / SLAB_BYTES + 1; slab < end; slab++) {
+        uint32_t facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
 
-            if (slot / 64 != word) {
-                atomic_fetch_or(&descriptor->free_slots[word], bits);
-                word = slot / 64;
-                bits = 0;
-            }
-            bits |= (uint64_t)1 << slot % 64;
-        }
-        atomic_fetch_or(&descriptor->free_slots[word], bits);
-        count_given(span, size_class, (uint32_t)(i - from));
+        while ((facts >> HSL_BOUND_SHIFT) - 1 < bound - 1 &&
+               !__atomic_compare_exchange_n(
+                   &slab->facts, &facts, bound << HSL_BOUND_SHIFT | facts % (1 << HSL_BOUND_SHIFT),
+                   true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            continue;
     }
+}
+
+void hsl_slab_detour(struct run place)
+{
+    uint32_t start = (uint32_t)(uintptr_t)run_address(span_at(place)) ^ SLAB_DETOUR;
+
+    /* Orders nothing: whatever hands the caller's object to another thread publishes it. */
+    if (slab_start(place.region, place.slab) != start)
+        __atomic_store_n(&place.region->slabs[place.slab].start, start, __ATOMIC_RELAXED);
+}
+
+static uint64_t read_slots(const _Atomic uint64_t *words, size_t index)
+{
+    return atomic_load(&words[index]);
+}
+
+/* Reads nothing of the descriptor but atomics, as the span may have ended since `state`. */
+static struct bitmap slots_of(struct run span, uint64_t state)
+{
+    return (struct bitmap){run_descriptor(span)->free_slots, span_capacity(state), read_slots};
+}
+
+void hsl_span_note_holes(struct run span, uint64_t state, char *first, void *const *objects,
+                         size_t count)
+{
+    size_t granules = class_granules(span_class(state)), longest = 1;
+
+    /* With one slot free there is nothing to measure. Whoever gives the second one measures. */
+    if (span_free(state) > 1) {
+        uint32_t stride = hsl_classes[span_class(state)].stride;
+        struct extent run = {0}; /* in bytes */
+
+        for (size_t i = 0; i < count; i++) {
+            uint32_t offset = (uint32_t)((char *)objects[i] - first);
+
+            if (offset - run.from < run.end - run.from)
+                continue;
+            run = bitmap_run_around(slots_of(span, state), offset / stride);
+            longest = max_size(longest, run.end - run.from);
+            run = (struct extent){run.from * stride, run.end * stride};
+        }
+    }
+    hsl_fit_raise(&span.region->holes, span.slab, (uint32_t)(longest * granules));
+}
+
+size_t hsl_span_longest_hole(struct run span, uint64_t state, size_t enough)
+{
+    size_t granules = class_granules(span_class(state));
+
+    return bitmap_longest_run(slots_of(span, state), divide_up(enough, granules)) * granules;
 }

@@ -19,11 +19,11 @@ enum holder {
 
 /*
  * What a view points to while it has no handle, so that an inline path needs no test for NULL.
- * Every size maps to class 0, whose stack is empty, and no pointer passes for its own. It is never
- * written.
+ * Every size maps to the stack at offset 0, whose stack is empty, and no pointer passes for its
+ * own. It is never written.
  */
 static void *const empty_stack[1];
-static const struct hsl_lcore stand_in = {.top = {(void **)empty_stack + 1}};
+static const struct hsl_lcore stand_in = {.none = {.top = (void **)empty_stack + 1}};
 #define STAND_IN ((struct hsl_lcore *)&stand_in)
 
 /* Registers for thread exit. Call it once, before any hold. Returns 0 or an errno value. */

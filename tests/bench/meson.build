@@ -14,6 +14,7 @@ if jansson_dep.found()
     capacity_test = executable('capacity_test', 'capacity_test.c', history_sources,
                                include_directories: [private_include, '..', '../../bench'],
                                dependencies: [hugeslab_dep, cmocka_dep, cc.find_library('m')])
+    test('capacity', capacity_test, suite: 'bench', timeout: 120)
 endif
 
 # The budgets are for the default build.

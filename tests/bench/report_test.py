@@ -59,10 +59,7 @@ class Report(unittest.TestCase):
             self.assertNotEqual(workload["rows"], [], workload["name"])
             for row in workload["rows"]:
                 with self.subTest(workload=workload["name"], allocator=row["allocator"]):
-                    # Until a slab can serve several classes.
-                    if workload["name"].startswith("full-") and row["ours"] and "error" in row:
-                        self.assertEqual(row["error"], "ran out of memory")
-                    elif "error" in row:
+                    if "error" in row:
                         self.assertRegex(row["error"], ABSENT)
                     else:
                         self.assertGreater(row["cost"]["median"], 0)

@@ -77,7 +77,13 @@ TEST(a_class_serves_exactly_its_size)
     for (unsigned index = 0; hsl_stats_class(the.heap, HSL_NODE_ANY, index, &stats) == 0; index++) {
         if (stats.object_size == 0)
             continue;
-        void *object = allocate_checked(the.lcore, stats.object_size, stats.tagged ? 16 : 32);
+        /* Above 1 KiB some classes serve only wide alignments, and big ones whole steps of 256 B.
+         */
+        size_t size = stats.object_size, wide = min_size(size & -size, 4 * KIB);
+        void *object =
+            stats.tagged
+                ? allocate_checked(the.lcore, size, 16)
+                : allocate_checked(the.lcore, size > 33 * KIB ? align_down(size, 256) : size, wide);
 
         assert_int_equal(hsl_usable_size(the.lcore, object), stats.object_size);
         hsl_free(the.lcore, object);

@@ -3,7 +3,7 @@
 #include <hugeslab/debug.h>
 
 #include "core/fixture.h"
-#include "heap/object.h"
+#include "debug/object.h"
 
 /* Flips bits of a value, expects the check to say `words`, and flips them back. */
 __attribute__((no_sanitize_address)) static void assert_found(void *place, uint8_t bits,
@@ -59,13 +59,13 @@ TEST(damage_to_a_span_is_found)
     assert_found((char *)&descriptor->state + 3, 1, "damaged descriptor");
     assert_found((char *)&descriptor->first_offset + 3, 1, "damaged descriptor");
     assert_found(&descriptor->slabs, 0x80, "neither free nor in use");
-    assert_found((char *)&span.region->uses[span.slab + 1] + offsetof(struct slab_use, size_class),
-                 1, "mislabelled");
+    assert_found(&span.region->slabs[span.slab + 1].facts, 1, "mislabelled");
 }
 
 static void assert_mask_damage_found(struct region *region, size_t slab, const char *words)
 {
-    assert_found((char *)region->free_slabs + slab / 8, 1 << slab % 8, words);
+    assert_found((char *)&region->superslabs[slab / 32].free_slabs + slab % 32 / 8, 1 << slab % 8,
+                 words);
 }
 
 TEST(damage_to_the_slab_masks_is_found)
@@ -96,6 +96,22 @@ static void assert_lost_hint_found(struct hints *hints, unsigned set, size_t ind
     hsl_hint_set(hints, set, index);
 }
 
+static size_t no_room(__attribute__((unused)) const void *context,
+                      __attribute__((unused)) size_t index, __attribute__((unused)) size_t enough)
+{
+    return 0;
+}
+
+static void assert_lost_bound_found(struct fit_tree *tree, size_t index)
+{
+    struct hsl_error error;
+
+    hsl_fit_lower(tree, index, no_room, NULL);
+    assert_int_equal(hsl_heap_check(the.heap, &error), -EUCLEAN);
+    assert_contains(error.message, "no hint");
+    hsl_fit_raise(tree, index, FIT_UNKNOWN);
+}
+
 TEST(a_lost_hint_is_found)
 {
     fixture_open(8 * MIB);
@@ -103,7 +119,8 @@ TEST(a_lost_hint_is_found)
 
     assert_lost_hint_found(&span.region->partial_spans,
                            span_class(PEEK(run_descriptor(span)->state)), span.slab);
-    assert_lost_hint_found(&span.region->by_longest_run, SUPERSLAB_SLABS - 1, 2);
+    assert_lost_bound_found(&span.region->short_runs, 2);
+    assert_lost_bound_found(&span.region->holes, span.slab);
 }
 
 TEST(wrong_counts_are_found)
@@ -113,10 +130,10 @@ TEST(wrong_counts_are_found)
     struct node *node = node_of(span.region);
     unsigned size_class = span_class(PEEK(run_descriptor(span)->state));
 
-    assert_found(&node->arena.claimed_slabs, 1, "counts of slabs");
+    assert_found(&node->claimed_slabs, 1, "counts of slabs");
     assert_found(&node->metadata_slabs, 1, "counts of slabs");
-    assert_found(&node->arena.class_slabs[size_class].now, 2, "counts of slabs");
-    assert_found(&node->ledger.count[size_class][TALLY_HELD], 2, "live objects of class");
+    assert_found(&node->class_slabs[size_class].now, 2, "counts of slabs");
+    assert_found(&node->ledger[size_class][TALLY_HELD], 2, "live objects of class");
 }
 
 TEST(a_smashed_tag_is_found_before_the_free)
@@ -145,7 +162,7 @@ TEST(a_wrong_pointer_in_a_cache_is_found)
     fixture_open(8 * MIB);
     void *other_class = lone_object(5000), *live = hsl_alloc(the.lcore, 100);
     unsigned size_class = span_class(PEEK(run_descriptor(run_of(live))->state));
-    void **newest = the.lcore->top[size_class] - 1, *uncached = lone_object(100);
+    void **newest = lcore_of(the.lcore)->stacks[size_class].top - 1, *uncached = lone_object(100);
 
     hsl_heap_free(the.heap, uncached);
     assert_wrong_entry_found(newest, newest[-1], "cached twice");
@@ -160,7 +177,7 @@ TEST(a_wrong_pointer_in_a_ring_is_found)
 {
     fixture_open(8 * MIB);
     struct objects objects = allocate_many(the.lcore, 100, 3000);
-    struct ring *ring = lcore_of(the.lcore)->ring;
+    struct ring *ring = lcore_ring(lcore_of(the.lcore));
     unsigned slot = 0;
 
     free_all(the.other, &objects);

@@ -66,10 +66,12 @@ TEST(a_write_after_free_is_caught_when_the_memory_is_next_used)
 
         struct objects objects =
             fill_heap(lcore, size < 64 * KIB ? max_size(size, 1000) : 64 * KIB);
+        struct objects in_gaps = size < 1000 ? fill_heap(lcore, size) : (struct objects){0};
         struct hsl_misuse misuse;
 
         assert_int_equal(take_misuses(&misuse), 1);
         assert_int_equal(misuse.kind, HSL_MISUSE_WRITE_AFTER_FREE);
+        free_all(lcore, &in_gaps);
         free_all(lcore, &objects);
         assert_heap_empty();
     }

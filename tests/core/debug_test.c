@@ -174,8 +174,7 @@ TEST(after_the_failure_the_inline_path_serves_again)
     void *first = hsl_alloc(the.lcore, 64);
 
     assert_null(hsl_alloc(the.lcore, 64));
-    require(hsl_alloc_cached(the.lcore, 64) != NULL &&
-            hsl_own_class(the.lcore, first) < HSL_TAGGED_CLASSES);
+    require(hsl_alloc_cached(the.lcore, 64) != NULL && hsl_free_cached(the.lcore, first));
 }
 
 int main(void)

@@ -185,7 +185,7 @@ bool heap_is_watched(void)
     if (watched < 0) {
         struct hsl_heap *heap = create((struct hsl_config){.bytes_per_node = 2 * MIB});
 
-        watched = heap->shared->watched;
+        watched = heap->shared->checked;
         hsl_heap_destroy(heap);
     }
     return watched;

@@ -274,6 +274,12 @@ static void *open_shared(void)
 
     require(block != MAP_FAILED);
     fixture_open_supplied(block, SHARED_BYTES);
+
+    /* Handles stay once they are made, so make those that the other process will want. */
+    struct hsl_lcore *third = attach(the.cpu);
+
+    hsl_lcore_detach(attach(the.cpu));
+    hsl_lcore_detach(third);
     return block;
 }
 

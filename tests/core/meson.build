@@ -88,5 +88,3 @@ test('symbols', find_program('symbols_test.sh'), suite: 'core',
             static_library('engine_alone',
                            objects: hugeslab_lib.get_shared_lib().extract_objects(engine_sources))])
 
-benchmark('reclaim', executable('reclaim_timing', 'reclaim_timing.c', build_by_default: false,
-                                dependencies: [core_fixture_dep, internal_dep]), timeout: 120)

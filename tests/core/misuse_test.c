@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Misuse that every build catches, at the faulty call. */
 #include "core/fixture.h"
+#include "lcore/lcore.h"
 
 static const struct shape {
     size_t size, align;
@@ -95,21 +96,33 @@ TEST(a_second_free_inside_one_bulk_call_is_caught)
     }
 }
 
+/* Makes the lowest free slab one on a multiple of 128 KiB, by the stacks of one more lcore. */
+static void skip_odd_slab(void)
+{
+    void *lowest = allocate(NULL, 64, 64);
+
+    release(NULL, lowest);
+    if ((uintptr_t)lowest % (128 * KIB) != 0)
+        attach(the.cpu);
+}
+
 TEST(a_second_free_of_a_large_object_is_caught_once_its_slab_is_a_cached_slot)
 {
     fixture_open(64 * MIB);
     need_unwatched_heap();
+    skip_odd_slab();
     void *first = allocate(the.lcore, 1, 128 * KIB), *second = allocate(the.lcore, 1, 128 * KIB);
 
     hsl_free(the.lcore, first);
     hsl_free(the.lcore, second);
-    /* Each miss deepens the cache, until a refill takes a slot that it does not hand out. */
+    /* Each miss deepens the cache, until a refill takes slots that it does not hand out. */
     struct objects slots = {0};
 
     do
         objects_add(&slots, allocate(the.lcore, 64 * KIB, 16));
     while (lcore_stats(the.lcore).cached == 0);
-    assert_ptr_equal((char *)slots.at[slots.count - 1] + 64 * KIB, second);
+    require((char *)slots.at[slots.count - 1] < (char *)second &&
+            (char *)second <= (char *)slots.at[slots.count - 1] + lcore_stats(the.lcore).cached);
     assert_refused(HSL_MISUSE_DOUBLE_FREE, second);
     free_all(the.lcore, &slots);
     assert_heap_empty();
@@ -120,6 +133,7 @@ TEST(a_live_object_never_inherits_the_mark_of_a_freed_one)
 {
     fixture_open(64 * MIB);
     need_unwatched_heap();
+    skip_odd_slab();
     void *slot = allocate(NULL, 64, 64);
 
     release(NULL, slot);
@@ -212,10 +226,11 @@ TEST(any_smashed_tag_is_caught)
 TEST(tags_differ_at_both_ends_and_look_like_no_common_data)
 {
     for (int round = 0; round < 300; round++) {
-        uint32_t tags[HSL_TAGGED_CLASSES];
+        uint32_t tags[TAGGED_CLASSES];
 
         fixture_open_fake(1, 2 * MIB, false);
-        memcpy(tags, the.lcore->tag, sizeof(tags));
+        for (size_t i = 0; i < COUNT_OF(tags); i++)
+            tags[i] = lcore_of(the.lcore)->stacks[i].tag;
         for (size_t i = 0; i < COUNT_OF(tags); i++) {
             require(tags[i] != (tags[i] & 0xff) * 0x01010101u && (tags[i] & 0x80808080) != 0);
             require(tags[i] > 0xffff && tags[i] < 0xffff0000);

@@ -105,7 +105,7 @@ TEST(a_stalled_reader_keeps_one_slab_of_a_destroyed_pool)
 
 static void assert_refusal_takes_nothing(const struct hsl_pool_config *config)
 {
-    const struct gauge *slabs = &node_by_id(the.heap->shared, 0)->arena.class_slabs[HSL_CLASSES];
+    const struct gauge *slabs = &node_by_id(the.heap->shared, 0)->class_slabs[CLASSES];
     struct hsl_error error;
 
     POKE(((struct gauge *)slabs)->peak, PEEK(slabs->now));

@@ -111,7 +111,7 @@ TEST(the_call_after_a_free_and_flush_succeeds)
     }
 }
 
-TEST(null_means_that_no_larger_slot_is_free_either)
+TEST(the_place_of_one_object_serves_many_smaller_ones_and_then_its_own_size_again)
 {
     fixture_open(4 * MIB);
     struct objects objects = {0};
@@ -120,11 +120,21 @@ TEST(null_means_that_no_larger_slot_is_free_either)
         objects_add(&objects, object);
     require(objects.count > 0);
     for (size_t align = 16; align <= 1024; align *= 4) {
+        struct objects guests = {0};
+
         assert_null(hsl_alloc_aligned(the.lcore, 100, align));
         hsl_free(the.lcore, objects.at[0]);
         assert_null(hsl_alloc(the.lcore, 5000));
-        objects.at[0] = hsl_alloc_aligned(the.lcore, 100, align);
-        require(objects.at[0] != NULL && (uintptr_t)objects.at[0] % align == 0);
+        for (void *guest; (guest = hsl_alloc_aligned(the.lcore, 100, align)) != NULL;) {
+            require((uintptr_t)guest % align == 0);
+            objects_add(&guests, guest);
+        }
+        /* A tagged guest among untagged objects takes 32 bytes more. */
+        assert_int_equal(guests.count, 4096 / max_size(align == 16 ? 160 : 128, align));
+        assert_int_equal(hsl_heap_walk(the.heap, NULL, NULL), objects.count - 1 + guests.count);
+        assert_int_equal(hsl_heap_check(the.heap, NULL), 0);
+        free_all(the.lcore, &guests);
+        require(hsl_alloc_aligned(the.lcore, 4000, 1024) == objects.at[0]);
     }
     free_all(the.lcore, &objects);
     assert_heap_empty();
@@ -155,6 +165,9 @@ TEST(caches_take_a_small_share_of_any_heap)
             lcores[n] = n == 0 ? the.lcore : n == 1 ? the.other : attach(the.cpu);
         for (size_t n = 0; n < cases[i].lcores; n++)
             load_cache(lcores[n], cases[i].bytes / 32);
+        /* An lcore that has just freed a great deal caches nothing until it allocates again. */
+        for (int round = 0; round < 100; round++)
+            hsl_free(the.lcore, hsl_alloc(the.lcore, 100));
         assert_in_range(node_stats(HSL_NODE_ANY).cached, 1, cases[i].bytes / 8);
         assert_int_equal(fixture_close(NULL), 0);
     }
@@ -173,7 +186,7 @@ static size_t cached_after_swing(size_t size, size_t count)
 
 TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow)
 {
-    fixture_open(64 * MIB);
+    fixture_open(128 * MIB);
     /* Its neighbours' stacks move as this one grows and shrinks. */
     cached_after_swing(4, 100);
     size_t others = cached_after_swing(500, 100);
@@ -226,7 +239,7 @@ int main(void)
         HEAP_TEST(a_heap_emptied_of_64_byte_objects_holds_9_kib_ones),
         HEAP_TEST(one_object_can_take_a_heap_that_held_every_size),
         HEAP_TEST(the_call_after_a_free_and_flush_succeeds),
-        HEAP_TEST(null_means_that_no_larger_slot_is_free_either),
+        HEAP_TEST(the_place_of_one_object_serves_many_smaller_ones_and_then_its_own_size_again),
         HEAP_TEST(scattered_single_slabs_serve_every_size_that_fits_one),
         HEAP_TEST(caches_take_a_small_share_of_any_heap),
         HEAP_TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow),

@@ -10,7 +10,7 @@ import tap
 from manual import SOURCE
 
 # The core's public headers come first, as every layer implements a part of them.
-CORE = ["public", "base", "os", "arena", "slab", "lcore", "pool", "heap"]
+CORE = ["public", "base", "os", "arena", "slab", "node", "lcore", "debug", "pool", "heap"]
 # What each may include besides the core and itself.
 ADAPTERS = {
     "thread": [],

@@ -6,7 +6,7 @@
 #include <hugeslab/debug.h>
 
 #include "fuzz.h"
-#include "lcore/heap.h"
+#include "node/heap.h"
 #include "shadow.h"
 
 #define MAX_REGIONS 4
@@ -63,8 +63,7 @@ static struct live *accept(void *object, size_t size, size_t align, int node)
 
 static void verify_within_hugepage(const struct live *live)
 {
-    verify(live->size + GUARD_BYTES > 2 * MIB ||
-               (uintptr_t)live->item.at % (2 * MIB) + live->size <= 2 * MIB,
+    verify(live->size > 2 * MIB || (uintptr_t)live->item.at % (2 * MIB) + live->size <= 2 * MIB,
            "the %zu bytes at %p cross a hugepage", live->size, (void *)live->item.at);
 }
 
@@ -73,6 +72,9 @@ static void verify_no_room(size_t size, size_t align, int node)
 {
     size_t room = rig_stats(model.heap, node).largest_free_run, needed = size + GUARD_BYTES;
 
+    /* A run of less than two superslabs may hold less of one than a smaller object needs. */
+    if (size <= 2 * MIB && room > 2 * MIB && room < 4 * MIB)
+        room /= 2;
     if (size > room)
         return;
     if (size <= 256 * KIB)
@@ -169,9 +171,7 @@ static void resize(void)
     struct hsl_lcore *lcore = draw_lcore();
     size_t size = draw(2) == 0 ? draw_size() : old.size * draw(32) / 16, align = draw_align();
     int node = lcore != NULL ? HSL_NODE_ANY : (int)draw(MODEL_NODES + 1) - 1;
-    /* With no room to move to, a long run shrinks where it is, even across a hugepage. */
-    bool long_run = old.item.size > MIB;
-    uint64_t failed = long_run ? failures() : 0;
+    uint64_t failed = old.item.size > MIB ? failures() : 0;
     char *object = lcore == NULL ? hsl_heap_realloc(model.heap, old.item.at, size, align, node)
                    : align == 16 ? hsl_realloc(lcore, old.item.at, size)
                                  : hsl_realloc_aligned(lcore, old.item.at, size, align);
@@ -185,16 +185,18 @@ static void resize(void)
         }
         return;
     }
-    bool moved = object != old.item.at;
+    bool moved = object != old.item.at, slid = (size_t)(object - old.item.at) < old.item.size;
 
     old.item.at = object;
     item_verify(old.item, size);
 
-    struct live *live = accept(object, size, align, moved && lcore ? node_for(lcore) : node);
+    struct live *live =
+        accept(object, size, align, moved && lcore && !slid ? node_for(lcore) : node);
 
     live->resized = true;
-    if (moved || (long_run && failures() == failed))
-        verify_within_hugepage(live);
+    verify_within_hugepage(live);
+    verify(old.item.size <= MIB || failures() == failed,
+           "a realloc that succeeded counts as failed");
 }
 
 /* However full the heap is, what was freed and flushed can be had again. */

@@ -122,8 +122,8 @@ size_t rig_footprint(const struct hsl_heap *heap)
         const struct region *region = atomic_load(&heap->shared->regions.regions[index]);
 
         slabs += region->end_slab - region->first_slab;
-        for (size_t superslab = 0; superslab < region->superslabs; superslab++)
-            slabs -= (size_t)__builtin_popcount(PEEK(region->free_slabs[superslab]));
+        for (size_t superslab = 0; superslab < region->superslab_count; superslab++)
+            slabs -= (size_t)__builtin_popcount(superslab_mask(region, superslab));
     }
     return slabs * SLAB_BYTES;
 }

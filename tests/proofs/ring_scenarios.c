@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Each batch sent to a ring is refused or received exactly once, whole and as its own class. */
-#include "lcore/ring.h"
+#include "node/ring.h"
 #include "scenarios.h"
 
 #define BATCHES 4
@@ -24,7 +24,7 @@ static void send(unsigned thread, size_t batch)
     void *objects[BATCH_OBJECTS] = {object_of(batch, 0), object_of(batch, 1)};
 
     mail->sent[batch][0] = true;
-    if (!hsl_ring_send(&mail->ring, thread + 1, 1, objects, BATCH_OBJECTS))
+    if (!hsl_ring_send(&mail->ring, RING_SLOTS, thread + 1, 1, objects, BATCH_OBJECTS))
         mail->settled[thread][batch]++;
 }
 

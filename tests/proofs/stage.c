@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "lcore/supply.h"
+#include "node/supply.h"
 
 #define STAMP sizeof(uint64_t) /* each further one would be a place to switch threads */
 #define BALLAST MAX_FIBERS     /* one more hand, which no thread has */

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reporting misuse. */
-#ifndef HSL_LCORE_MISUSE_H
-#define HSL_LCORE_MISUSE_H
+#ifndef HSL_DEBUG_MISUSE_H
+#define HSL_DEBUG_MISUSE_H
 
 #include "lcore/lcore.h"
-
-/* An enum hsl_misuse_kind, or this. */
-#define NO_MISUSE (-1)
+#include "slab/mixed.h"
 
 const char *hsl_misuse_cause(int kind);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lcore/ring.h"
+#include "node/ring.h"
 
 /* Acquire: the slot's batch, written or read by its last claimant. Pairs with publish(). */
 static bool claim(struct ring *ring, unsigned slot, unsigned state, unsigned claimant)
@@ -15,13 +15,13 @@ static void publish(struct ring *ring, unsigned slot, size_t state)
     atomic_store_explicit(&ring->state[slot], (uint16_t)state, memory_order_release);
 }
 
-bool hsl_ring_send(struct ring *ring, unsigned claimant, unsigned size_class, void *const *objects,
-                   size_t count)
+bool hsl_ring_send(struct ring *ring, unsigned slots, unsigned claimant, unsigned size_class,
+                   void *const *objects, size_t count)
 {
-    for (unsigned slot = 0; slot < RING_SLOTS; slot++) {
+    for (unsigned slot = 0; slot < slots; slot++) {
         if (PEEK(ring->state[slot]) == RING_EMPTY && claim(ring, slot, RING_EMPTY, claimant)) {
             memcpy(ring->batch[slot], objects, count * sizeof(*objects));
-            publish(ring, slot, count << 7 | size_class);
+            publish(ring, slot, (count - 1) << 8 | (size_class + 1));
             return true;
         }
     }

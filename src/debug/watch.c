@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "heap/watch.h"
+#include "debug/watch.h"
 
 #include "base/tools.h"
 
-static object_word *record_of(const void *pointer, const struct object *object)
+static hsl_word *record_of(const void *pointer, const struct object *object)
 {
-    return (object_word *)align_down((uintptr_t)pointer + object->room - sizeof(uint64_t),
-                                     sizeof(uint64_t));
+    return (hsl_word *)align_down((uintptr_t)pointer + object->room - sizeof(uint64_t),
+                                  sizeof(uint64_t));
 }
 
 /*
@@ -69,10 +69,20 @@ UNWATCHED int hsl_watch_check(const struct shared_heap *shared, const void *poin
     return misuse;
 }
 
+int hsl_object_inspect(const struct shared_heap *shared, const void *pointer, struct object *object)
+{
+    int misuse = object_locate(shared, pointer, object);
+
+    if (misuse != NO_MISUSE)
+        return misuse;
+    return shared->checked ? hsl_watch_check(shared, pointer, object)
+                           : object_check(shared, pointer, object);
+}
+
 UNWATCHED int hsl_watch_close(const struct shared_heap *shared, void *pointer,
                               struct object *object)
 {
-    object_word *record = record_of(pointer, object);
+    hsl_word *record = record_of(pointer, object);
     size_t room = object->room;
 
     hsl_tools_look_away();

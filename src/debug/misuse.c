@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lcore/misuse.h"
+#include "debug/misuse.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,7 +43,7 @@ void hsl_misuse_report(const struct hsl_heap *heap, int kind, const void *pointe
 
 bool HSL_FOR_LAYOUT(hsl_heap_is_checked)(const struct hsl_heap *heap)
 {
-    return heap->shared->watched;
+    return heap->shared->checked;
 }
 
 void HSL_FOR_LAYOUT(hsl_heap_report)(const struct hsl_heap *heap, int kind, const void *pointer,

@@ -3,10 +3,10 @@
  * Objects of a watched heap: the checked build, and any build under AddressSanitizer or Valgrind.
  * Each ends in a guard zone, whose last word records the size asked for while the object is live.
  */
-#ifndef HSL_HEAP_WATCH_H
-#define HSL_HEAP_WATCH_H
+#ifndef HSL_DEBUG_WATCH_H
+#define HSL_DEBUG_WATCH_H
 
-#include "heap/object.h"
+#include "debug/object.h"
 
 #define WATCH_GUARD_BYTES 24
 

@@ -4,8 +4,8 @@
  * filled and published on its own, so a stalled thread holds one slot and nobody waits for it. Any
  * thread may send, and any may receive.
  */
-#ifndef HSL_LCORE_RING_H
-#define HSL_LCORE_RING_H
+#ifndef HSL_NODE_RING_H
+#define HSL_NODE_RING_H
 
 #include "base/atomic.h"
 #include "base/util.h"
@@ -13,7 +13,7 @@
 #define RING_SLOTS 32
 #define RING_BATCH 128
 
-/* A slot's state: RING_EMPTY, RING_CLAIMED | claimant, or count << 7 | class. */
+/* A slot's state: RING_EMPTY, RING_CLAIMED | claimant, or (count - 1) << 8 | class + 1. */
 #define RING_EMPTY 0
 #define RING_CLAIMED 0x8000u
 
@@ -25,17 +25,17 @@ struct ring {
 /* 0 unless a batch waits in the slot. */
 static inline size_t ring_count(unsigned state)
 {
-    return state & RING_CLAIMED ? 0 : state >> 7;
+    return state == RING_EMPTY || state & RING_CLAIMED ? 0 : (state >> 8) + 1;
 }
 
 static inline unsigned ring_class(unsigned state)
 {
-    return state & 0x7f;
+    return (state & 0xff) - 1;
 }
 
-/* False if every slot is taken. `claimant` is an lcore's number, or 0. */
-bool hsl_ring_send(struct ring *ring, unsigned claimant, unsigned size_class, void *const *objects,
-                   size_t count);
+/* False if the first `slots` are all taken. `claimant` is an lcore's number, or 0. */
+bool hsl_ring_send(struct ring *ring, unsigned slots, unsigned claimant, unsigned size_class,
+                   void *const *objects, size_t count);
 
 /* Copies out the batch that `state` announced in `slot`. False if the state has changed. */
 bool hsl_ring_receive(struct ring *ring, unsigned claimant, unsigned slot, unsigned state,

@@ -10,7 +10,7 @@
 #include "support/unit.h"
 
 /* HUGESLAB_RESERVE in meson.build. */
-#define RESERVE (64 * MIB)
+#define RESERVE (128 * MIB)
 
 /* The heap starts at a multiple of 1 GiB. The first call comes while it has room. */
 static inline bool in_heap(const void *object)

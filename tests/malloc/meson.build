@@ -8,7 +8,7 @@ unperturbed = {'MALLOC_PERTURB_': '0'}
 # By name, as LD_PRELOAD cannot hold a path with a space.
 preload = {'LD_PRELOAD': 'libhugeslab-malloc.so',
            'LD_LIBRARY_PATH': meson.project_build_root() / 'src/malloc',
-           'HUGESLAB_RESERVE': '64M'} + unperturbed
+           'HUGESLAB_RESERVE': '128M'} + unperturbed
 malloc_test = {'suite': 'malloc', 'timeout': 120, 'depends': hugeslab_malloc_lib}
 # The compiler may not remove or reason about the calls under test.
 malloc_user = {'c_args': '-fno-builtin', 'override_options': ['optimization=0', 'cpp_std=c++17']}

@@ -43,6 +43,9 @@ struct seat {
     void *floor[2]; /* NULL. The cached objects follow, on a cache line */
 };
 
+/* For the fingerprint of a heap's layout. */
+#define POOL_SIZES sizeof(struct pool), sizeof(struct seat), sizeof(struct shelf)
+
 static inline struct pool *pool_of(const struct hsl_pool *hot)
 {
     return (struct pool *)hot;

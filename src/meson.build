@@ -15,9 +15,11 @@ engine_sources = depot_sources + files(
     'slab/mixed.c',
     'slab/span.c',
     'node/account.c',
+    'node/owners.c',
     'node/ring.c',
     'node/runs.c',
     'node/supply.c',
+    'lcore/budget.c',
     'lcore/cache.c',
     'lcore/handle.c',
     'lcore/large.c',
@@ -38,6 +40,7 @@ engine_sources = depot_sources + files(
     'pool/watch.c',
     'heap/allocate.c',
     'heap/attach.c',
+    'heap/budget.c',
     'heap/bulk.c',
     'heap/check.c',
     'heap/exports.c',
@@ -59,11 +62,11 @@ mapping_sources = files(
 )
 setup_sources = mapping_sources + files(
     'heap/create.c',
+    'heap/destroy.c',
     'heap/grow.c',
     'heap/roster.c',
     'os/supplied.c',
     'os/topology.c',
-    'pool/destroy.c',
 )
 
 version_script = meson.current_source_dir() / 'hugeslab.map'
@@ -98,7 +101,8 @@ pkgconfig.generate(hugeslab_lib, description: 'Hugepage allocator for packet-pro
 install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
                 '../include/hugeslab/pool.h', '../include/hugeslab/debug.h',
-                '../include/hugeslab/hugeslab.hpp', subdir: 'hugeslab')
+                '../include/hugeslab/budget.h', '../include/hugeslab/hugeslab.hpp',
+                subdir: 'hugeslab')
 
 subdir('thread')
 subdir('malloc')

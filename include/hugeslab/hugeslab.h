@@ -25,6 +25,7 @@ extern "C" {
 #define HSL_MAX_CPUS 8192    /* CPU numbers are below this */
 #define HSL_MAX_NODES 64     /* NUMA node numbers are below this */
 #define HSL_MAX_LCORES 4096  /* attached at one time, over all processes */
+#define HSL_MAX_BUDGETS 1024 /* per heap */
 #define HSL_MAX_REGIONS 1024 /* each create, grow and supplied range makes one per node */
 
 struct hsl_heap;

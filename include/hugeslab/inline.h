@@ -56,6 +56,11 @@ struct hsl_slab {
 
 #define HSL_BOUND_SHIFT 11
 
+/* What an lcore has been lent by a budget, and the most that it may hold, in units of 32 bytes. */
+struct hsl_credit {
+    uint16_t have, lease;
+};
+
 /* The hot part of an lcore. Only its thread writes it; statistics read what HSL_PUBLISH stores. */
 struct hsl_lcore {
     struct hsl_stack none; /* always empty, and at offset 0 */
@@ -76,6 +81,7 @@ struct hsl_lcore {
     /* By size: the offset of a stack from the start of this struct. */
     uint16_t tagged_stack[(HSL_TAGGED_MAX + HSL_TAG_BYTES) / 32];
     uint16_t aligned_stack[HSL_ALIGNED_MAX / HSL_LINE + 1];
+    struct hsl_credit credits[HSL_MAX_BUDGETS + 1]; /* by a budget's id + 1 */
 };
 
 /*

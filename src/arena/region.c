@@ -42,6 +42,7 @@ struct region *hsl_region_format(const struct hsl_region *memory, size_t skip, u
     region->superslab_count = superslabs;
     region->directories = carve(&cursor, pieces_of(region) * DIRECTORY_ENTRIES * sizeof(uint16_t));
     region->superslabs = carve(&cursor, superslabs * sizeof(*region->superslabs));
+    region->owners = carve(&cursor, superslabs * sizeof(*region->owners));
     carve_tree(&cursor, &region->short_runs, superslabs);
     carve_tree(&cursor, &region->long_runs, superslabs);
     carve_tree(&cursor, &region->holes, slabs);

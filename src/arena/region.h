@@ -62,7 +62,8 @@ struct region {
     struct hsl_slab *slabs; /* dense and rarely written, since every untagged free reads it */
     struct descriptor *descriptors;
     struct superslab *superslabs;
-    _Atomic uint64_t *maps; /* MAP_WORDS for each slab */
+    _Atomic uint64_t *maps;      /* MAP_WORDS for each slab */
+    _Atomic(uint16_t *) *owners; /* by superslab; see node/owners.h */
     size_t superslab_count;
     size_t first_slab, end_slab; /* the usable ones */
     struct arena *arena;

@@ -4,12 +4,15 @@
 #define HSL_DEBUG_OBJECT_H
 
 #include "debug/misuse.h"
+#include "lcore/budget.h"
+#include "node/owners.h"
 #include "slab/mixed.h"
 
 struct object {
     struct run run; /* its span, or its own slabs */
     unsigned size_class;
-    size_t room; /* usable bytes; 0 if the pointer is in no object */
+    unsigned budget; /* its budget's number, or 0, once it has been checked */
+    size_t room;     /* usable bytes; 0 if the pointer is in no object */
 };
 
 static inline uint64_t free_mark(const struct shared_heap *shared, const void *pointer)
@@ -70,15 +73,50 @@ HSL_PRIVATE int object_locate(const struct shared_heap *shared, const void *poin
                                                              : HSL_MISUSE_INNER_POINTER;
 }
 
-/* By the tag or mark of a located object, in a heap that is not checked. */
+/* What a located object is charged at. */
+static inline size_t object_granules(const struct object *object)
+{
+    return object->size_class != CLASS_LARGE ? class_granules(object->size_class)
+                                             : run_slabs(object->run) * SLAB_GRANULES;
+}
+
+/* Where a located object's budget is entered; NULL if its tag says, or it can have none. */
+static inline uint16_t *object_owner(const struct shared_heap *shared, const void *pointer,
+                                     const struct object *object)
+{
+    if (hsl_classes[object->size_class].stride < CACHE_LINE ||
+        (class_is_tagged(object->size_class) && !shared->checked))
+        return NULL;
+    return owner_entry(object->run.region, pointer);
+}
+
+/* Sets `budget`, for an object that is live. */
+static inline void object_find_budget(const struct shared_heap *shared, const void *pointer,
+                                      struct object *object)
+{
+    const uint16_t *entry = object_owner(shared, pointer, object);
+
+    if (entry != NULL)
+        object->budget = *entry;
+}
+
+/* By the tag or mark of a located object. */
 HSL_PRIVATE int object_check(const struct shared_heap *shared, const void *pointer,
-                             const struct object *object)
+                             struct object *object)
 {
     if (class_is_tagged(object->size_class)) {
         uint32_t tag = *hsl_tag_of(pointer);
 
-        if (tag == node_tag(node_of(object->run.region), object->size_class))
+        uint32_t rest =
+            (tag - node_tag(node_of(object->run.region), object->size_class)) * HSL_TAG_INVERSE;
+
+        if (HSL_LIKELY(rest == 0))
             return NO_MISUSE;
+        if (tag != 0 && rest % (1 << TAG_BUDGET_SHIFT) == 0 &&
+            rest >> TAG_BUDGET_SHIFT <= budget_numbers(shared)) {
+            object->budget = rest >> TAG_BUDGET_SHIFT;
+            return NO_MISUSE;
+        }
         return tag == 0 ? HSL_MISUSE_DOUBLE_FREE : HSL_MISUSE_SMASHED_TAG;
     }
     return object->size_class != CLASS_LARGE &&

@@ -73,10 +73,12 @@ int hsl_object_inspect(const struct shared_heap *shared, const void *pointer, st
 {
     int misuse = object_locate(shared, pointer, object);
 
-    if (misuse != NO_MISUSE)
-        return misuse;
-    return shared->checked ? hsl_watch_check(shared, pointer, object)
-                           : object_check(shared, pointer, object);
+    if (misuse == NO_MISUSE)
+        misuse = shared->checked ? hsl_watch_check(shared, pointer, object)
+                                 : object_check(shared, pointer, object);
+    if (misuse == NO_MISUSE)
+        object_find_budget(shared, pointer, object);
+    return misuse;
 }
 
 UNWATCHED int hsl_watch_close(const struct shared_heap *shared, void *pointer,

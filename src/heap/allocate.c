@@ -19,6 +19,7 @@ struct search {
     size_t size; /* with any guard zone */
     size_t align;
     unsigned size_class;
+    bool exact; /* it has been charged, so a longer run will not do */
 };
 
 static void *take_large(struct node *node, const struct search *search, bool insist)
@@ -31,7 +32,7 @@ static void *take_large(struct node *node, const struct search *search, bool ins
     if (search->size > node_capacity(node))
         return NULL;
     if (lcore != NULL && lcore->node == node)
-        run = hsl_large_get(lcore, slabs, align);
+        run = hsl_large_get(lcore, slabs, search->exact ? slabs : slabs + slabs / 4, align);
     if (run.region == NULL)
         run = (insist ? hsl_supply_insist : hsl_supply_claim)(node, lcore_account(lcore),
                                                               SLAB_LARGE, slabs, align);
@@ -126,23 +127,43 @@ void hsl_heap_fail_nth(struct hsl_heap *heap, unsigned nth)
     POKE(heap->shared->fail_countdown, nth);
 }
 
-static struct search plan(const struct hsl_heap *heap, struct lcore *lcore, size_t size,
-                          size_t align)
+static struct search plan(const struct hsl_heap *heap, struct lcore *lcore,
+                          const struct request *request)
 {
+    size_t size = request->size, align = request->align;
+
     if (heap->shared->checked) {
         /* Only its guard zone may reach into another hugepage. */
         if (size <= SUPERSLAB_BYTES && size + WATCH_GUARD_BYTES > SUPERSLAB_BYTES)
             align = SUPERSLAB_BYTES;
         size = min_size(size, SIZE_MAX - WATCH_GUARD_BYTES) + WATCH_GUARD_BYTES;
     }
-    return (struct search){lcore_if_ready(lcore), heap->pid, size, align,
-                           hsl_class_for(size, align)};
+    /* The table of owners has one entry for each cache line. */
+    if (request->budget != NULL && (align > TAGGED_ALIGN || heap->shared->checked))
+        size = max_size(size, GRANULE + 1);
+    return (struct search){
+        lcore_if_ready(lcore),  heap->pid, size, align, hsl_class_for(size, align),
+        request->budget != NULL};
+}
+
+static size_t granules_for(const struct search *search)
+{
+    if (search->size_class != CLASS_LARGE)
+        return class_granules(search->size_class);
+    return divide_up(clamp_size(search->size, 1, SIZE_MAX / 2), SLAB_BYTES) * SLAB_GRANULES;
+}
+
+size_t hsl_object_granules(const struct hsl_heap *heap, struct request request)
+{
+    struct search search = plan(heap, NULL, &request);
+
+    return granules_for(&search);
 }
 
 void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore, struct request request)
 {
     struct node *node = hsl_node_choose(heap->shared, lcore, request.node);
-    struct search search = plan(heap, lcore, request.size, request.align);
+    struct search search = plan(heap, lcore, &request);
 
     if (node != NULL)
         hsl_tally(node, lcore_account(search.lcore), search.size_class, TALLY_FAILURES, 1);
@@ -155,10 +176,11 @@ static void *find(const struct hsl_heap *heap, struct node **node, struct search
     const struct shared_heap *shared = heap->shared;
     void *object;
 
-    if (HSL_UNLIKELY(request->spare != 0) && !shared->checked &&
+    if (HSL_UNLIKELY(request->spare != 0) && !shared->checked && !search->exact &&
         request->size + request->spare > request->size) {
-        struct search ample =
-            plan(heap, search->lcore, request->size + request->spare, request->align);
+        struct search ample = plan(
+            heap, search->lcore,
+            &(struct request){.size = request->size + request->spare, .align = request->align});
 
         if ((object = take(*node, &ample, false)) != NULL) {
             *search = ample;
@@ -181,25 +203,72 @@ static bool may_hold_a_mark(const struct shared_heap *shared, const void *object
     return run.slab < atomic_load(&run.region->dirty_end);
 }
 
+/* Enters the object's budget in the table of owners. If it cannot, gives the object back. */
+static bool enter_owner(const struct search *search, void *object, const struct budget *budget)
+{
+    struct run place = run_at(&budget->shared->regions, object);
+    struct account *account = lcore_account(search->lcore);
+    bool large = search->size_class == CLASS_LARGE;
+
+    if (!hsl_owners_provide(place.region, object)) {
+        if (large)
+            hsl_supply_release(account, place);
+        else
+            hsl_supply_give(node_of(place.region), account, search->size_class, &object, 1);
+        return false;
+    }
+    if (!large)
+        hsl_slab_detour(place);
+    *owner_entry(place.region, object) = (uint16_t)budget->hot.number;
+    return true;
+}
+
+/* Makes a live object of what was found. */
+static bool hand_over(const struct hsl_heap *heap, const struct node *node,
+                      const struct search *search, const struct request *request, void *object)
+{
+    const struct shared_heap *shared = heap->shared;
+
+    if (class_is_tagged(search->size_class) && !shared->checked) {
+        *hsl_tag_of(object) = node_tag(node, search->size_class) +
+                              (request->budget != NULL ? request->budget->hot.tag_offset : 0);
+        return true;
+    }
+    if (request->budget != NULL && !enter_owner(search, object, request->budget))
+        return false;
+    if (shared->checked)
+        hsl_watch_open(heap, object, request->size);
+    else if (search->size_class != CLASS_LARGE || may_hold_a_mark(shared, object))
+        *(hsl_word *)object = 0;
+    return true;
+}
+
 void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request)
 {
-    struct shared_heap *shared = heap->shared;
-    struct node *node = hsl_node_choose(shared, lcore, request.node);
+    struct node *node = hsl_node_choose(heap->shared, lcore, request.node);
 
     if (node == NULL || !lcore_enter(lcore))
         return NULL;
-    struct search search = plan(heap, lcore, request.size, request.align);
-    void *object = failure_is_due(shared, lcore) ? NULL : find(heap, &node, &search, &request);
+    struct search search = plan(heap, lcore, &request);
+    size_t due = request.budget != NULL
+                     ? max_size(granules_for(&search), request.prepaid) - request.prepaid
+                     : 0;
 
-    if (object == NULL) {
-        if (!request.optional)
+    if (due != 0 && !hsl_budget_charge(request.budget, lcore, due)) {
+        lcore_leave(lcore);
+        return NULL;
+    }
+    void *object =
+        failure_is_due(heap->shared, lcore) ? NULL : find(heap, &node, &search, &request);
+
+    if (HSL_UNLIKELY(object == NULL || !hand_over(heap, node, &search, &request, object))) {
+        object = NULL;
+        if (due != 0)
+            hsl_budget_repay(request.budget, lcore, due);
+        if (request.short_of_memory != NULL)
+            *request.short_of_memory = true;
+        else
             hsl_object_count_failure(heap, lcore, request);
-    } else if (shared->checked) {
-        hsl_watch_open(heap, object, request.size);
-    } else if (class_is_tagged(search.size_class)) {
-        *hsl_tag_of(object) = node_tag(node, search.size_class);
-    } else if (search.size_class != CLASS_LARGE || may_hold_a_mark(shared, object)) {
-        *(hsl_word *)object = 0;
     }
     lcore_leave(lcore);
     return object;

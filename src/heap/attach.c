@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "debug/misuse.h"
+#include "heap/budget.h"
 #include "lcore/cache.h"
 #include "lcore/reclaim.h"
 #include "pool/pool.h"
@@ -22,6 +23,7 @@ void hsl_lcore_flush(struct hsl_lcore *hot)
     if (!lcore_enter(lcore))
         return;
     hsl_pools_flush(lcore);
+    hsl_budgets_settle(lcore);
     /* Every ring, not just its own: what it has sent may be waiting for an lcore that sleeps. */
     hsl_reclaim_own(lcore->node, lcore_if_ready(lcore));
     lcore_leave(lcore);
@@ -80,6 +82,7 @@ struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid)
             hsl_node_count_lcores(node_by_id(shared, id));
     }
     hsl_pools_recover(heap, pid);
+    hsl_budgets_recover(heap, pid);
     return recovery;
 }
 

@@ -2,5 +2,6 @@
 /* The inline functions as real symbols, for other languages. */
 #define HSL_INLINE HSL_API
 
+#include <hugeslab/budget.h>
 #include <hugeslab/hugeslab.h>
 #include <hugeslab/pool.h>

@@ -6,6 +6,8 @@
 #include "arena/run.h"
 #include "base/error.h"
 #include "base/tools.h"
+#include "lcore/budget.h"
+#include "node/owners.h"
 #include "pool/pool.h"
 
 #define MAGIC 0x62616c7365677568 /* "hugeslab" */
@@ -24,10 +26,19 @@ static uint64_t mix(uint64_t value)
 static uint64_t layout_of_this_build(void)
 {
     const size_t facts[] = {
-        HSL_LAYOUT,           SHARED_VERSION,        HSL_CHECKED,
-        sizeof(struct lcore), sizeof(struct region), sizeof(struct shared_heap),
-        sizeof(struct node),  sizeof(struct ring),   sizeof(struct descriptor),
-        sizeof(struct pool),  sizeof(struct seat),   sizeof(struct shelf),
+        HSL_LAYOUT,
+        SHARED_VERSION,
+        HSL_CHECKED,
+        sizeof(struct lcore),
+        sizeof(struct region),
+        sizeof(struct shared_heap),
+        sizeof(struct node),
+        sizeof(struct ring),
+        sizeof(struct descriptor),
+        sizeof(struct budgets),
+        sizeof(struct pool),
+        sizeof(struct seat),
+        sizeof(struct shelf),
     };
     uint64_t layout = 0;
 
@@ -133,6 +144,8 @@ static bool add_region(struct shared_heap *shared, const struct hsl_region *memo
     add_rings(node, rings, ring_count);
     hsl_arena_add(&node->arena, region);
     hsl_node_review(node);
+    if (atomic_load(&shared->budgets) != NULL)
+        hsl_owners_provide_all(shared);
     return true;
 }
 

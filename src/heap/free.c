@@ -24,6 +24,21 @@ HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct o
     return NO_MISUSE;
 }
 
+static void repay(const struct shared_heap *shared, struct lcore *lcore, void *pointer,
+                  struct object *object, size_t kept)
+{
+    object_find_budget(shared, pointer, object);
+    if (object->budget == 0)
+        return;
+    uint16_t *entry = object_owner(shared, pointer, object);
+
+    if (entry != NULL)
+        *entry = 0;
+    if (object_granules(object) > kept)
+        hsl_budget_repay(budget_by_number(shared, object->budget), lcore,
+                         object_granules(object) - kept);
+}
+
 static void keep(struct lcore *lcore, void *pointer, const struct object *object)
 {
     if (object->size_class == CLASS_LARGE) {
@@ -58,7 +73,7 @@ HSL_PRIVATE void give(struct lcore *lcore, void *pointer, const struct object *o
 }
 
 __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore,
-                                               void *pointer)
+                                               void *pointer, size_t kept)
 {
     struct object object;
 
@@ -68,11 +83,29 @@ __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lco
 
     if (HSL_LIKELY(misuse == NO_MISUSE))
         misuse = retire(heap->shared, pointer, &object);
-    if (HSL_LIKELY(misuse == NO_MISUSE))
+    if (HSL_LIKELY(misuse == NO_MISUSE)) {
+        if (atomic_load(&heap->shared->budgets) != NULL)
+            repay(heap->shared, lcore, pointer, &object, kept);
         give(lcore_if_ready(lcore), pointer, &object);
+    }
     lcore_leave(lcore);
     if (HSL_UNLIKELY(misuse != NO_MISUSE))
         hsl_misuse_report(heap, misuse, pointer, object.room);
+}
+
+/* The inline test, for a tag that names a budget. Says no unless the lcore's credit has room. */
+HSL_PRIVATE bool free_charged(struct lcore *lcore, void *pointer)
+{
+    uint32_t value = hsl_tag_class(&lcore->hot, pointer);
+    size_t size_class = value & 0xff, number = value >> TAG_BUDGET_SHIFT;
+
+    if (HSL_UNLIKELY(number > HSL_MAX_BUDGETS) ||
+        HSL_UNLIKELY(!class_is_tagged((unsigned)size_class)) ||
+        HSL_UNLIKELY(!budget_repay_cached(lcore, number, lcore->stacks[size_class].granules)))
+        return false;
+    *hsl_tag_of(pointer) = 0;
+    hsl_queue_add(&lcore->hot, pointer, (uint32_t)size_class);
+    return true;
 }
 
 /* The inline test, for a slab that was made to fail it. Says no to anything but a live slot. */
@@ -91,18 +124,39 @@ HSL_PRIVATE bool free_detoured(struct lcore *lcore, void *pointer)
     if ((offset & ~SLAB_DETOUR) * slab->multiplier >= facts >> HSL_BOUND_SHIFT ||
         *(hsl_word *)pointer == mark)
         return false;
+    unsigned size_class = facts & 0xff;
+    uint16_t *entry = owner_entry(lcore->window, pointer);
+
+    if (entry != NULL && *entry != 0) {
+        if (HSL_UNLIKELY(!budget_repay_cached(lcore, *entry, lcore->stacks[size_class].granules)))
+            return false;
+        *entry = 0;
+    }
     *(hsl_word *)pointer = mark;
-    cache_put(lcore, facts & 0xff, pointer);
+    if (HSL_LIKELY(size_class < FIRST_BIG_CLASS))
+        hsl_queue_add(&lcore->hot, pointer, size_class);
+    else
+        cache_put(lcore, size_class, pointer);
     return true;
+}
+
+__attribute__((noinline)) static void free_untagged(struct lcore *lcore, void *pointer)
+{
+    if (HSL_UNLIKELY(!free_detoured(lcore, pointer)))
+        hsl_object_free(lcore->heap, lcore, pointer, 0);
 }
 
 void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *hot, void *object)
 {
-    if (HSL_UNLIKELY(!free_detoured(lcore_of(hot), object)))
-        hsl_object_free(lcore_of(hot)->heap, lcore_of(hot), object);
+    struct lcore *lcore = lcore_of(hot);
+
+    if (!((uintptr_t)object & hot->tag_bit))
+        free_untagged(lcore, object);
+    else if (HSL_UNLIKELY(!free_charged(lcore, object)))
+        hsl_object_free(lcore->heap, lcore, object, 0);
 }
 
 void hsl_heap_free(struct hsl_heap *heap, void *object)
 {
-    hsl_object_free(heap, NULL, object);
+    hsl_object_free(heap, NULL, object, 0);
 }

@@ -7,17 +7,25 @@
 
 struct request {
     size_t size;
-    size_t align;  /* a power of two up to HSL_MAX_ALIGN */
-    int node;      /* a node's id, HSL_NODE_ANY or HSL_NODE_NEAREST */
-    size_t spare;  /* bytes more, if they are there for the taking */
-    bool optional; /* the caller has another way, so a refusal is no failure */
+    size_t align; /* a power of two up to HSL_MAX_ALIGN */
+    int node;     /* a node's id, HSL_NODE_ANY or HSL_NODE_NEAREST */
+    size_t spare; /* bytes more, if they are there for the taking */
+    /* Unless NULL, set in place of counting a failure: the caller may have another way. */
+    bool *short_of_memory;
+    struct budget *budget;
+    size_t prepaid; /* granules of the budget that the caller has, which count toward the charge */
 };
 
 /* `lcore` may be NULL. */
 void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request);
-void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer);
 
-/* Counts the failure of an optional request. */
+/* What the object's budget has been paid for it, up to `kept` granules, is the caller's again. */
+void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer, size_t kept);
+
+/* What a budget is charged for the request. */
+size_t hsl_object_granules(const struct hsl_heap *heap, struct request request);
+
+/* Counts a failure that `short_of_memory` stood for. */
 void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore, struct request request);
 
 #endif

@@ -48,36 +48,63 @@ static bool crosses_needlessly(const void *pointer, size_t size)
     return size <= SUPERSLAB_BYTES && (uintptr_t)pointer % SUPERSLAB_BYTES + size > SUPERSLAB_BYTES;
 }
 
-static bool resize_run(struct lcore *lcore, const struct object *object, size_t size)
+static struct budget *budget_for(const struct object *object)
 {
-    return object->size_class == CLASS_LARGE && size <= object->run.region->memory.bytes &&
-           !crosses_needlessly(run_address(object->run), size) &&
-           hsl_supply_resize(lcore_account(lcore), object->run,
-                             divide_up(max_size(size, 1), SLAB_BYTES));
+    const struct node *node = node_of(object->run.region);
+
+    return object->budget != 0 ? budget_by_number(node->shared, object->budget) : NULL;
+}
+
+/* Sets `*refused` if the object's budget stands in the way. */
+static bool resize_run(struct lcore *lcore, const struct object *object, size_t size, bool *refused)
+{
+    if (object->size_class != CLASS_LARGE || size > object->run.region->memory.bytes ||
+        crosses_needlessly(run_address(object->run), size))
+        return false;
+    struct budget *budget = budget_for(object);
+    size_t had = run_slabs(object->run), slabs = divide_up(max_size(size, 1), SLAB_BYTES);
+
+    if (budget != NULL && slabs > had &&
+        !hsl_budget_charge(budget, lcore, (slabs - had) * SLAB_GRANULES)) {
+        *refused = true;
+        return false;
+    }
+    bool resized = hsl_supply_resize(lcore_account(lcore), object->run, slabs);
+    size_t paid = max_size(slabs, had), owed = run_slabs(object->run);
+
+    if (budget != NULL && paid != owed)
+        hsl_budget_repay(budget, lcore, (paid - owed) * SLAB_GRANULES);
+    return resized;
 }
 
 /* Shrinks a long run to the part of it that begins on the next hugepage. */
-static void *slide(struct lcore *lcore, const struct object *object, size_t size)
+static void *slide(struct lcore *lcore, struct object *object, size_t size)
 {
     char *from = run_address(object->run);
     size_t distance = -(uintptr_t)from % SUPERSLAB_BYTES;
+    struct budget *budget = budget_for(object);
+    struct region *region = object->run.region;
 
     if (object->size_class != CLASS_LARGE || !crosses_needlessly(from, size) ||
-        distance + size > object->room)
+        distance + size > object->room ||
+        (budget != NULL && !hsl_owners_provide(region, from + distance)))
         return NULL;
     memmove(from + distance, from, size);
-
-    struct run run = hsl_supply_behead(lcore_account(lcore), object->run, distance / SLAB_BYTES);
-
-    hsl_supply_resize(lcore_account(lcore), run, divide_up(size, SLAB_BYTES));
-    return run_address(run);
+    if (budget != NULL) {
+        *owner_entry(region, from) = 0;
+        *owner_entry(region, from + distance) = (uint16_t)object->budget;
+        hsl_budget_repay(budget, lcore, distance / GRANULE);
+    }
+    object->run = hsl_supply_behead(lcore_account(lcore), object->run, distance / SLAB_BYTES);
+    resize_run(lcore, object, size, &(bool){false});
+    return from + distance;
 }
 
 /* With no room to move. Shrinking needs none, and the search may have freed the slabs that follow.
  */
-static void *make_do(struct lcore *lcore, void *pointer, const struct object *object, size_t size)
+static void *make_do(struct lcore *lcore, void *pointer, struct object *object, size_t size)
 {
-    if (resize_run(lcore, object, size) ||
+    if (resize_run(lcore, object, size, &(bool){false}) ||
         (object->size_class != CLASS_LARGE && size <= object->room))
         return pointer;
     return slide(lcore, object, size);
@@ -100,18 +127,27 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     bool may_stay = (uintptr_t)pointer % request.align == 0 && !heap->shared->checked &&
                     (request.node < 0 || request.node == object.run.region->memory.node);
 
+    bool refused = false, short_of_memory = false;
+
     if (may_stay && (object.size_class == CLASS_LARGE
-                         ? size > SLAB_BYTES / 2 && resize_run(lcore, &object, size)
+                         ? size > SLAB_BYTES / 2 && resize_run(lcore, &object, size, &refused)
                          : slot_suits(object.room, size)))
         return pointer;
-    request.optional = true;
+    if (refused)
+        return NULL;
+    /* Its budget is charged only the difference, so that at the limit it can still shrink. */
+    request.budget = budget_for(&object);
+    request.prepaid = object_granules(&object);
+    request.short_of_memory = &short_of_memory;
 
     void *moved = hsl_object_allocate(heap, lcore, request);
 
     if (moved != NULL) {
         memcpy(moved, pointer, min_size(size, object.room));
-        hsl_object_free(heap, lcore, pointer);
-    } else if (!may_stay || (moved = make_do(lcore, pointer, &object, size)) == NULL) {
+        hsl_object_free(heap, lcore, pointer,
+                        request.budget != NULL ? hsl_object_granules(heap, request) : 0);
+    } else if (short_of_memory &&
+               (!may_stay || (moved = make_do(lcore, pointer, &object, size)) == NULL)) {
         hsl_object_count_failure(heap, lcore, request);
     }
     return moved;

@@ -36,6 +36,11 @@ bool hsl_handles_add(struct node *node, void *memory)
 static int make_handles(struct node *node, int pid, struct hsl_error *error)
 {
     if (lcore_by_id(node->shared, HSL_MAX_LCORES - 1) == NULL) {
+        if (PEEK(node->metadata_slabs) * 2 >= PEEK(node->arena.slabs))
+            return hsl_error_set(error, ENOMEM,
+                                 "the handles of %zu lcores take half of node %d; grow the heap",
+                                 (size_t)PEEK(node->handles), node->id);
+
         struct run run = hsl_supply_claim(node, NULL, SLAB_METADATA, 1, 1);
 
         if (run.region == NULL) {

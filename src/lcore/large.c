@@ -27,15 +27,15 @@ static void release_slot(struct lcore *keeper, size_t index, struct account *acc
         hsl_supply_release(account, run);
 }
 
-struct run hsl_large_get(struct lcore *lcore, size_t slabs, size_t align)
+struct run hsl_large_get(struct lcore *lcore, size_t slabs, size_t most, size_t align)
 {
-    /* A quarter may be wasted, but what fits in a superslab has to lie within one. */
-    size_t most = slabs + slabs / 4, best = SIZE_MAX;
+    size_t best = SIZE_MAX;
 
     if (lcore->large_turns < TURNS) {
         lcore->large_turns += lcore->large_turns % 2;
         return (struct run){0};
     }
+    /* What fits in a superslab has to lie within one. */
     most = slabs <= SUPERSLAB_SLABS ? min_size(most, SUPERSLAB_SLABS) : most;
     for (size_t index = 0; index < RUN_SLOTS; index++)
         best = min_size(best, (slabs_in(PEEK(lcore->runs[index])) - slabs) * RUN_SLOTS + index);

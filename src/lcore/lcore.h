@@ -8,8 +8,9 @@
 #define HANDLES_PER_SLAB 3
 #define HANDLE_BYTES (SLAB_BYTES / HANDLES_PER_SLAB / CACHE_LINE * CACHE_LINE)
 #define RUN_SLOTS 32
-#define CLASS_FOREIGN CLASSES /* in the free queue: another node's object. Its stack has no room   \
-                               */
+#define CLASS_FOREIGN                                                                              \
+    CLASSES /* in the free queue: another node's object. Its stack has no room                     \
+             */
 
 struct lcore {
     struct hsl_lcore hot;
@@ -48,6 +49,7 @@ struct lcore {
     uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a cache */
 
     struct hsl_heap *heap;
+    const struct region *window;
     const uint8_t *big_class; /* the heap's table */
     int64_t fail_countdown;
     bool lent; /* it woke while another thread was emptying its cache; see park.c */
@@ -134,6 +136,7 @@ static inline bool lcore_is_diverted(const struct hsl_lcore *hot)
 /* `region` is of the lcore's node. */
 static inline void lcore_set_window(struct lcore *lcore, const struct region *region)
 {
+    lcore->window = region;
     lcore->hot.window = region->base;
     lcore->hot.window_bytes = lcore_is_diverted(&lcore->hot) ? 0 : region->end_slab * SLAB_BYTES;
     lcore->hot.window_slabs = region->slabs;

@@ -78,6 +78,7 @@ struct shared_heap {
     _Atomic(struct node *) nodes[HSL_MAX_NODES];
     struct region_table regions;
     _Atomic(struct lcore *) lcores[HSL_MAX_LCORES]; /* filled from the start, never emptied */
+    _Atomic(struct budgets *) budgets;              /* NULL before the first */
     struct registry pools;
     uint8_t cpu_node[HSL_MAX_CPUS];             /* node + 2; 1: no such CPU; 0: first_node */
     uint8_t big_class[UNTAGGED_MAX / BIG_STEP]; /* by (size - 1) / BIG_STEP */
@@ -121,6 +122,9 @@ static inline size_t node_free_slabs(const struct node *node)
 
     return slabs > 0 ? (size_t)slabs : 0;
 }
+
+/* In a tag, the number of the object's budget lies above its class. */
+#define TAG_BUDGET_SHIFT 8
 
 static inline uint32_t node_tag(const struct node *node, unsigned size_class)
 {

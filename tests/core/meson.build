@@ -33,9 +33,9 @@ core_fixture_dep = declare_dependency(
 
 # Each is compiled once. In a plain, native build it runs on the checked engine too.
 plain_and_native = get_option('b_sanitize') == 'none' and not meson.is_cross_build()
-foreach name : ['alloc', 'bulk', 'check', 'cost', 'debug', 'density', 'lcore', 'misuse', 'node',
+foreach name : ['alloc', 'budget', 'bulk', 'check', 'cost', 'debug', 'density', 'lcore', 'misuse', 'node',
                 'pool', 'pool_create', 'pool_life',
-                'realloc', 'remote', 'stats', 'stranding']
+                'realloc', 'remote', 'reuse', 'stats', 'stranding']
     program = executable(name + '_test', name + '_test.c',
                          dependencies: [core_fixture_dep, internal_dep],
                          override_options: ['optimization=1'])

@@ -51,7 +51,7 @@ TEST(objects_of_every_size_and_region_work)
 {
     ring_open();
     fixture_open(8 * MIB);
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 6; i++)
         require(hsl_heap_grow(the.heap, hsl_lcore_node(the.lcore), 4 * MIB, &error) == 0);
     struct hsl_uring_table *table = registered(NULL);
     struct objects objects = {0};

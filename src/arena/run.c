@@ -167,13 +167,18 @@ static void free_range(struct region *region, size_t start, size_t end, bool hid
         mark_long(region, start);
 }
 
-static void free_used_range(struct region *region, size_t start, size_t end, bool hidden)
+void hsl_region_mark_dirty(struct region *region, size_t end)
 {
     size_t dirty = atomic_load(&region->dirty_end);
 
     while (dirty < end &&
            !atomic_compare_exchange_weak(&region->dirty_end, &dirty, align_up(end, DIRTY_STEP)))
         continue;
+}
+
+static void free_used_range(struct region *region, size_t start, size_t end, bool hidden)
+{
+    hsl_region_mark_dirty(region, end);
     free_range(region, start, end, hidden);
 }
 

@@ -35,6 +35,10 @@ struct run hsl_run_behead(struct run run, size_t slabs);
 /* The caller has reset the slabs' labels. If `hidden`, it owes hsl_superslab_show(). */
 void hsl_run_release(struct run run, bool hidden);
 
+/* Raises `dirty_end` to slab `end`, before used slabs can be handed out again. Releasing does it.
+ */
+void hsl_region_mark_dirty(struct region *region, size_t end);
+
 /* Makes searches pass over the superslab of `place`, and find it again. */
 void hsl_superslab_hide(struct run place);
 void hsl_superslab_show(struct run place);

@@ -30,8 +30,8 @@ int hsl_heap_open(struct hsl_heap *heap, void *address, struct hsl_error *error)
 void hsl_heap_close(struct hsl_heap *heap, bool creator);
 
 /*
- * In the region of `address`, no slab from here on has been used and given back. Read after a large
- * object was allocated for the first time, it shows which of its bytes are still zero.
+ * In the region of `address`, no slab from here on has been used and freed. Read after a large
+ * object was allocated, it shows which of its bytes are still zero.
  */
 const char *hsl_heap_dirty_end(const struct hsl_heap *heap, const void *address);
 

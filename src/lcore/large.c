@@ -70,6 +70,7 @@ void hsl_large_put(struct lcore *lcore, struct run run)
         kept -= slabs_in(PEEK(lcore->runs[vacant]));
         release_slot(lcore, vacant, &lcore->account);
     }
+    hsl_region_mark_dirty(run.region, run.slab + slabs);
     hsl_supply_set_cached(&lcore->account, run, true);
     if (!PEEK(lcore->has_runs))
         atomic_store(&lcore->has_runs, true);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "heap/format.h"
 #include "malloc/glibc.h"
 #include "malloc/overflow.h"
 #include "malloc/record.h"
@@ -94,6 +95,14 @@ void free_aligned_sized(void *object, size_t align, size_t size)
     free(object);
 }
 
+/* Of a new, large block. Behind these it lies on memory that nothing has ever used. */
+static size_t dirty_bytes(const char *object, size_t size)
+{
+    const char *end = hsl_heap_dirty_end(&hsl_process.heap, object);
+
+    return end > object ? min_size(end - object, size) : 0;
+}
+
 /*
  * Whether much of a large block has been cleared for calloc before. A table that lasts is cleared
  * once, and has the heap's pages. A program that takes such blocks again and again counts on paying
@@ -123,12 +132,14 @@ __attribute__((noinline)) static void *allocate_zeroed(size_t size)
 
     if (object == NULL)
         return hsl_overflow_allocate_zeroed(size, AS_OVERFLOW);
-    if (size >= SPARSE_BYTES && is_cleared_again(object, size) &&
+    size_t dirty = size >= SPARSE_BYTES ? dirty_bytes(object, size) : size;
+
+    if (dirty >= SPARSE_BYTES && is_cleared_again(object, dirty) &&
         (fresh = hsl_overflow_allocate_zeroed(size, BY_CHOICE)) != NULL) {
         family_free(object);
         return fresh;
     }
-    return memset(object, 0, size);
+    return memset(object, 0, dirty);
 }
 
 EXPORT void *calloc(size_t count, size_t size)

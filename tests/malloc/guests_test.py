@@ -160,6 +160,15 @@ class OwnAllocators(Guests):
             cfree(malloc(100)); }"""))
 
 
+class LargeBlocks(Guests):
+    def test_calloc_clears_one_that_the_thread_had_kept(self):
+        self.assert_runs_preloaded(self.build("program", """int main(void) {
+            size_t size = 6 << 20;
+            for (int i = 0; i < 50; i++) free(malloc(1 << 20));
+            free(memset(malloc(size), 1, size));
+            return memchr(calloc(1, size), 1, size) != NULL; }"""), HUGESLAB_RESERVE="128M")
+
+
 def limited(kind, value):
     return {"preexec_fn": lambda: resource.setrlimit(kind, (value, value))}
 

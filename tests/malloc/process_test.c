@@ -159,6 +159,10 @@ TEST(a_large_calloc_is_cleared_in_the_heap_once)
 
     require(in_heap(table) && holds_only(table, size, 0));
     free(memset(table, 1, size));
+    /* That one may have needed no clearing. */
+    table = calloc(1, size);
+    require(holds_only(table, size, 0));
+    free(memset(table, 1, size));
     for (int round = 0; round < 3; round++) {
         table = calloc(1, size);
         /* glibc writes a header, which may bring in a transparent hugepage. */

@@ -36,9 +36,7 @@ static uint64_t layout_of_this_build(void)
         sizeof(struct ring),
         sizeof(struct descriptor),
         sizeof(struct budgets),
-        sizeof(struct pool),
-        sizeof(struct seat),
-        sizeof(struct shelf),
+        POOL_SIZES,
     };
     uint64_t layout = 0;
 

@@ -4,6 +4,7 @@
 #define HSL_NODE_HEAP_H
 
 #include "base/registry.h"
+#include "node/pools.h"
 #include "node/ring.h"
 #include "slab/class.h"
 
@@ -15,6 +16,7 @@ struct hsl_heap {
     void *context;
     /* HSL_MAX_NODES entries, or NULL: why create left a node out, where code is not 0. */
     const struct hsl_error *skipped;
+    struct pool_adoption adoptions[HSL_MAX_POOLS];
 };
 
 /* A ledger has a row for each class. The one of CLASS_LARGE counts slabs, and the next objects. */
@@ -80,6 +82,7 @@ struct shared_heap {
     _Atomic(struct lcore *) lcores[HSL_MAX_LCORES]; /* filled from the start, never emptied */
     _Atomic(struct budgets *) budgets;              /* NULL before the first */
     struct registry pools;
+    struct pool_directory pool_directory;
     uint8_t cpu_node[HSL_MAX_CPUS];             /* node + 2; 1: no such CPU; 0: first_node */
     uint8_t big_class[UNTAGGED_MAX / BIG_STEP]; /* by (size - 1) / BIG_STEP */
 };

@@ -59,10 +59,16 @@ static inline bool span_is_empty(uint64_t state)
                                            : span_phase(state) == SPAN_MIXED && !span_used(state);
 }
 
+/* A pool's class is CLASS_PRIVATE with its id + 1 from bit 16 up, where a mixed span has its use.
+ */
+static inline bool span_is_of(uint64_t state, unsigned size_class)
+{
+    return span_phase(state) == SPAN_SLOTS && (state >> 24 & ~(uint64_t)0xff00) == size_class;
+}
+
 static inline bool span_has_slot(uint64_t state, unsigned size_class)
 {
-    return span_phase(state) == SPAN_SLOTS && span_class(state) == size_class &&
-           span_free(state) != 0;
+    return span_is_of(state, size_class) && span_free(state) != 0;
 }
 
 static inline uint64_t span_state(struct run span)

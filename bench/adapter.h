@@ -15,6 +15,7 @@
  *                    void adapter_free_bulk(handle, size, objects)
  *   ADAPTER_ALIGNED  void *adapter_alloc_aligned(handle, size), to OBJECT_ALIGN
  *   ADAPTER_REALLOC  void *adapter_realloc(handle, object, size)
+ *   ADAPTER_PARK     void adapter_park(handle): what a thread calls before and after a sleep
  *   ADAPTER_INSPECT  size_t adapter_inspect(void): bytes used by its own count, or 0; not timed
  */
 #ifndef BENCH_ADAPTER_H

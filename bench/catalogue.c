@@ -53,6 +53,8 @@ const struct workload workloads[] = {
     LOOP("larson",        LOOP_LARSON,        SUITE_OTHER,             5000,      16,       1000,     0),
     FULL_HEAP("full-sparse", 200, 1),
     FULL_HEAP("full-dense", 1500, 60),
+    {.name = "park", .loop = LOOP_PARK, .suites = SUITE_OTHER, .live = 400, .min_size = 16,
+     .max_size = 1024, .unit = "ns/sleep", .most_ns = 50},
     ORDERED("lifo", ORDER_LIFO),
     ORDERED("fifo", ORDER_FIFO),
     ORDERED("random", ORDER_RANDOM),
@@ -94,6 +96,8 @@ const struct workload workloads[] = {
 const struct allocator allocators[] = {
     OURS("hugeslab",          "inline",   KIND_HEAP,       SUITE_ALL,  2M),
     OURS("hugeslab-aligned",  "aligned",  KIND_ALIGNED_HEAP, SUITE_ALL, 2M),
+    OURS("hugeslab-budget",   "budget",   KIND_HEAP,       SUITE_MEAN, 2M),
+    OURS("hugeslab-budget-aligned", "budget-aligned", KIND_ALIGNED_HEAP, SUITE_MEAN, 2M),
     OURS("hugeslab-1g",       "inline",   KIND_HEAP,       SUITE_MEAN, 1G),
     OURS("hugeslab-thp",      "inline",   KIND_HEAP,       SUITE_MEAN, THP),
     OURS("hugeslab-4k",       "inline",   KIND_HEAP,       SUITE_MEAN, 4K),
@@ -142,6 +146,8 @@ bool catalogue_pairs(const struct workload *workload, const struct allocator *al
     }
     if (allocator->adapter[0] == '\0')
         return false;
+    if (workload->loop == LOOP_PARK)
+        return strcmp(allocator->adapter, "inline") == 0;
     if (workload->ballast_size != 0) /* others would grow */
         return (allocator->kind & (KIND_HEAP | KIND_ALIGNED_HEAP)) ||
                strcmp(allocator->adapter, "rte_malloc") == 0;

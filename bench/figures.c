@@ -148,8 +148,9 @@ json_t *result_json(const struct result *result)
                          (json_int_t)workload->max_size, "fill_size",
                          (json_int_t)workload->fill_size, "required", workload->required, "goal",
                          workload->goal, "rows", rows);
-    return json_pack("{ss ss sb sI sI sI si so}", "name", workload->name, "unit", unit, "in_mean",
-                     workload->suites & SUITE_MEAN, "live", (json_int_t)workload->live, "min_size",
-                     (json_int_t)workload->min_size, "max_size", (json_int_t)workload->max_size,
-                     "threads", result->threads, "rows", rows);
+    return json_pack("{ss ss sb sI sI sI si si so}", "name", workload->name, "unit", unit,
+                     "in_mean", workload->suites & SUITE_MEAN, "live", (json_int_t)workload->live,
+                     "min_size", (json_int_t)workload->min_size, "max_size",
+                     (json_int_t)workload->max_size, "threads", result->threads, "most_ns",
+                     workload->most_ns, "rows", rows);
 }

@@ -117,6 +117,14 @@ static void loop_burst(struct lane *lane, uint64_t pairs)
     }
 }
 
+#ifdef ADAPTER_PARK
+static void loop_park(struct lane *lane, uint64_t pairs)
+{
+    for (void *handle = lane->handle; pairs > 0; pairs--)
+        adapter_park(handle);
+}
+#endif
+
 INLINE uint64_t lap(uint32_t **burst_ns, uint64_t start)
 {
     uint64_t now = clock_ns();
@@ -202,6 +210,10 @@ static loop_function *loop_find(enum loop loop)
 #ifdef ADAPTER_REALLOC
     case LOOP_REALLOC:
         return loop_realloc;
+#endif
+#ifdef ADAPTER_PARK
+    case LOOP_PARK:
+        return loop_park;
 #endif
     case LOOP_ORDERED:
         return loop_ordered;

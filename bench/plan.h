@@ -28,6 +28,7 @@ enum loop {
     LOOP_REPLACE,
     LOOP_ALIGNED,
     LOOP_REALLOC,
+    LOOP_PARK,
     LOOP_LARSON,
     LOOP_ORDERED,
     LOOP_BURST,
@@ -80,6 +81,7 @@ struct workload {
     /* If not 0, the heap is first filled with objects of half this size up to this size. */
     size_t ballast_size;
     unsigned survivors; /* the percentage of the ballast, or of a history's objects, that stays */
+    unsigned most_ns;   /* if not 0, a target for the time itself, where no peer has the call */
     /* SUITE_CAPACITY only. The sizes above are those of the history. */
     enum history history;
     bool parks;       /* lcores that sleep say so, where the allocator has a call for it */

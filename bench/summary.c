@@ -9,6 +9,7 @@
 #define ANY_PEER (GENERAL | KIND_POOL)
 #define ANY_POOL (KIND_POOL | KIND_UNCACHED_POOL)
 #define SAME_ROW_OF_BASELINE UINT_MAX
+#define OUR_OWN_ROWS (UINT_MAX - 1)
 
 /* Names are fnmatch() patterns with FNM_EXTMATCH. */
 struct target {
@@ -37,6 +38,8 @@ static const struct target targets[] = {
     {"large-*",                   "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 1.2,  2},
     {ONE_SIZE,           "hugeslab-no-lcore", 0,           "*",             METRIC_COST, 1,    2},
     {"full-*",              EITHER_ALIGNMENT, KIND_RTE_MALLOC, "*",         METRIC_COST, 10,   20},
+    {"*",                  "hugeslab-budget", OUR_OWN_ROWS, "hugeslab",     METRIC_COST, 1 / 1.3, 1},
+    {"*",          "hugeslab-budget-aligned", OUR_OWN_ROWS, "hugeslab-aligned", METRIC_COST, 1 / 1.3, 1},
     {MEAN,                        "hugeslab", KIND_MALLOC, "*",             METRIC_COST, 2.25, 3},
     {MEAN,                 "hugeslab-malloc", 0,           "@(mi|tc)malloc", METRIC_COST, 1.5, 2},
     {MEAN,                    "hugeslab-rte", 0,           "*",             METRIC_COST, 20,   40},
@@ -57,9 +60,9 @@ static const struct target targets[] = {
 };
 /* clang-format on */
 
-/* No peer is like hugeslab on other pages than its own. */
+/* No peer is like hugeslab on other pages than its own, or has budgets. */
 static const struct target like_for_like = {
-    "*", "!(hugeslab-@(1g|thp|4k))", 0, "*", METRIC_COST, 0.9, 1.5};
+    "*", "!(hugeslab-@(1g|thp|4k|budget*))", 0, "*", METRIC_COST, 0.9, 1.5};
 
 static bool matches(const char *pattern, const char *name)
 {
@@ -76,9 +79,11 @@ static bool is_rival(const struct target *target, const struct allocator *ours,
     /* A row's twin in the baseline follows it among the allocators. */
     if (target->kinds == SAME_ROW_OF_BASELINE)
         return peer->baseline && peer == ours + 1;
-    return ours->ours && !ours->baseline && !peer->ours &&
-           matches(target->allocators, ours->name) && matches(target->peers, peer->name) &&
-           (peer->kind & (target->kinds != 0 ? target->kinds : own));
+    if (!ours->ours || ours->baseline || !matches(target->allocators, ours->name) ||
+        !matches(target->peers, peer->name))
+        return false;
+    return target->kinds == OUR_OWN_ROWS ||
+           (!peer->ours && (peer->kind & (target->kinds != 0 ? target->kinds : own)));
 }
 
 static void append(json_t *list, const char *workload, const struct allocator *ours,

@@ -72,6 +72,7 @@ static void row_print(const json_t *row)
 void table_print_workload(const json_t *workload)
 {
     const json_t *rows = json_object_get(workload, "rows");
+    double most_ns = number(workload, "most_ns");
     json_t *bursts = NULL;
     const char *key;
     json_t *value;
@@ -94,7 +95,13 @@ void table_print_workload(const json_t *workload)
         bursts = json_object_get(json_array_get(rows, i), "burst_ns");
     json_object_foreach(bursts, key, value) printf(" %8s", key);
     puts("  pages");
-    json_array_foreach(rows, i, value) row_print(value);
+    json_array_foreach(rows, i, value)
+    {
+        row_print(value);
+        if (most_ns > 0 && text(value, "error") == NULL)
+            printf("  required: under %.0f ns; %s\n", most_ns,
+                   median(value, "cost") < most_ns ? "met" : "MISSED");
+    }
 }
 
 static void history_headings_print(const json_t *history)
@@ -215,10 +222,10 @@ static void list_print(const char *title, const json_t *entries, double limit)
         if (ratio >= limit)
             continue;
         if (title != NULL)
-            printf("\n%s\n  %-22s %-20s %-22s %10s %15s %8s %5s\n", title, "", "", "peer", "ratio",
+            printf("\n%s\n  %-22s %-24s %-22s %10s %15s %8s %5s\n", title, "", "", "peer", "ratio",
                    "", "required", "goal");
         title = NULL;
-        printf("  %-16s %-5s %-19s%s %-22s", text(entry, "workload"),
+        printf("  %-16s %-5s %-23s%s %-22s", text(entry, "workload"),
                strcmp(text(entry, "metric"), "cost") == 0 ? "" : text(entry, "metric"),
                text(entry, "allocator"), mark(entry), text(entry, "peer"));
         figure_print(entry, "ratio");

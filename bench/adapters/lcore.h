@@ -3,23 +3,20 @@
 #ifndef BENCH_ADAPTERS_LCORE_H
 #define BENCH_ADAPTERS_LCORE_H
 
+#include "lcore_free.h"
+
 #define ADAPTER_BULK
 #define ADAPTER_ALIGNED
 #define ADAPTER_REALLOC
+#define ADAPTER_PARK
 #define adapter_open heap_open
 #define adapter_attach heap_attach
 #define adapter_detach heap_detach
 
-INLINE void adapter_free(void *lcore, void *object, size_t size)
+INLINE void adapter_park(void *lcore)
 {
-    (void)size;
-    hsl_free(lcore, object);
-}
-
-INLINE void adapter_free_bulk(void *lcore, size_t size, void **objects)
-{
-    (void)size;
-    hsl_free_bulk(lcore, objects, BURST);
+    hsl_lcore_park(lcore);
+    hsl_lcore_unpark(lcore);
 }
 
 INLINE void *adapter_alloc_aligned(void *lcore, size_t size)

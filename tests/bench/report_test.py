@@ -26,9 +26,7 @@ ABSENT = "needs two CPUs|is not installed|not in this build"
 
 
 def run(*command):
-    return subprocess.run(
-        command, capture_output=True, text=True, errors="replace", check=False
-    )
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
 
 
 @functools.cache
@@ -60,9 +58,7 @@ class Report(unittest.TestCase):
         for workload in report["workloads"]:
             self.assertNotEqual(workload["rows"], [], workload["name"])
             for row in workload["rows"]:
-                with self.subTest(
-                    workload=workload["name"], allocator=row["allocator"]
-                ):
+                with self.subTest(workload=workload["name"], allocator=row["allocator"]):
                     if "error" in row:
                         self.assertRegex(row["error"], ABSENT)
                     else:
@@ -85,36 +81,24 @@ class Report(unittest.TestCase):
             found = rows(report, entry["workload"])
             ours = found.pop("hugeslab")["samples"]
             ratios = {
-                name: median(
-                    theirs / our
-                    for theirs, our in zip(row["samples"], ours, strict=True)
-                )
+                name: median(theirs / our for theirs, our in zip(row["samples"], ours, strict=True))
                 for name, row in found.items()
                 if "error" not in row
             }
             self.assertEqual(len(ours), 3)
             for expected in min(ratios.values()), ratios[entry["peer"]]:
-                self.assertTrue(
-                    math.isclose(entry["ratio"]["median"], expected, rel_tol=1e-3)
-                )
+                self.assertTrue(math.isclose(entry["ratio"]["median"], expected, rel_tol=1e-3))
         self.assertEqual(len(report["fastest"]), 8 if TWO_CPUS else 6)
 
     @unittest.skipUnless(TWO_CPUS, "needs two CPUs")
     def test_mean_is_geometric_and_never_partial(self):
         report = main_eight()
         (mean,) = (
-            entry["ratio"]["median"]
-            for entry in report["means"]
-            if entry["peer"] == "glibc"
+            entry["ratio"]["median"] for entry in report["means"] if entry["peer"] == "glibc"
         )
-        ratios = [
-            rows(report, w["name"])["glibc"]["ratio"]["median"]
-            for w in report["workloads"]
-        ]
+        ratios = [rows(report, w["name"])["glibc"]["ratio"]["median"] for w in report["workloads"]]
         self.assertTrue(math.isclose(mean, geometric_mean(ratios), rel_tol=1e-3))
-        self.assertEqual(
-            bench("--no-huge", "-w", "mid", "-a", "hugeslab,glibc")["means"], []
-        )
+        self.assertEqual(bench("--no-huge", "-w", "mid", "-a", "hugeslab,glibc")["means"], [])
 
     @unittest.skipUnless(TWO_CPUS, "needs two CPUs")
     def test_targets_take_the_best_mempool_and_name_the_alignment(self):
@@ -124,20 +108,14 @@ class Report(unittest.TestCase):
         if "error" in rows(report, "burst")["mempool-ring"]:
             self.skipTest("needs DPDK")
         for name, less_aligned in ("hugeslab", True), ("hugeslab-aligned", False):
-            means = [
-                e["ratio"]["median"] for e in report["means"] if e["allocator"] == name
-            ]
+            means = [e["ratio"]["median"] for e in report["means"] if e["allocator"] == name]
             (target,) = (
-                e
-                for e in report["targets"]
-                if (e["workload"], e["allocator"]) == ("mean", name)
+                e for e in report["targets"] if (e["workload"], e["allocator"]) == ("mean", name)
             )
             self.assertEqual(len(means), 2)
             self.assertEqual(target["ratio"]["median"], min(means))
             self.assertEqual(target.get("less_aligned", False), less_aligned)
-        self.assertEqual(
-            {entry["allocator"] for entry in report["fastest"]}, {"hugeslab-aligned"}
-        )
+        self.assertEqual({entry["allocator"] for entry in report["fastest"]}, {"hugeslab-aligned"})
         self.assertIn("* 16-byte aligned", report["text"])
         self.assertIn("| mean | hugeslab (16-byte) | mempool-", tables(report).stdout)
 
@@ -148,30 +126,22 @@ class Report(unittest.TestCase):
         self.assertEqual(len(report["targets"]), 4)
         for entry in report["targets"]:
             found = rows(report, entry["workload"])
-            plain, charged = (
-                found[entry[key]]["cost"]["median"] for key in ("peer", "allocator")
-            )
+            plain, charged = (found[entry[key]]["cost"]["median"] for key in ("peer", "allocator"))
             self.assertEqual(entry["peer"], entry["allocator"].replace("-budget", ""))
-            self.assertTrue(
-                math.isclose(entry["ratio"]["median"], plain / charged, rel_tol=1e-3)
-            )
+            self.assertTrue(math.isclose(entry["ratio"]["median"], plain / charged, rel_tol=1e-3))
 
     def test_parking_is_held_against_a_time(self):
         report = bench("--no-huge", "-w", "park", "-a", "hugeslab,glibc")
         (row,) = rows(report, "park").values()
-        self.assertIn(
-            f"under 50 ns; {'met' if row['cost']['median'] < 50 else 'MISSED'}",
-            report["text"],
-        )
+        verdict = "met" if row["cost"]["median"] < 50 else "MISSED"
+        self.assertIn(f"under 50 ns; {verdict}", report["text"])
 
     def test_baseline_runs_in_the_other_program(self):
         choice = ("--no-huge", "-w", "mid", "-a", "hugeslab,glibc")
         report = bench(*choice, "--baseline", BENCH)
         (entry,) = report["baseline"]
         base = rows(report, "mid")["hugeslab@base"]
-        self.assertEqual(
-            (entry["allocator"], entry["peer"]), ("hugeslab", "hugeslab@base")
-        )
+        self.assertEqual((entry["allocator"], entry["peer"]), ("hugeslab", "hugeslab@base"))
         self.assertEqual(entry["ratio"], base["ratio"])
         found = rows(bench(*choice, "--baseline", "/bin/false"), "mid")
         errors = [row.get("error") for row in found.values()]
@@ -181,23 +151,16 @@ class Report(unittest.TestCase):
         report = bench("--no-huge", "-w", "burst,pipeline")
         lost = re.search(r"Rows lost\n.*\n((  .*\n)*)|$", report["text"])[1] or ""
         for entry in report["fastest"]:
-            listed = (
-                re.search(f"  {entry['workload']} +{entry['allocator']} ", lost)
-                is not None
-            )
+            listed = re.search(f"  {entry['workload']} +{entry['allocator']} ", lost) is not None
             if entry["ratio"]["median"] != 1:
                 self.assertEqual(listed, entry["ratio"]["median"] < 1)
 
     def test_surge_shows_faults_memory_and_latency(self):
-        report = bench(
-            "--no-huge", "-w", "surge", "-a", "glibc", "-l", "100000", "-s", "1000"
-        )
+        report = bench("--no-huge", "-w", "surge", "-a", "glibc", "-l", "100000", "-s", "1000")
         glibc = rows(report, "surge")["glibc"]
         self.assertAlmostEqual(glibc["resident_bytes"] / 1e8, 1, delta=0.1)
         self.assertGreater(glibc["faults"], 1e8 / 2**21)
-        self.assertEqual(
-            list(glibc["burst_ns"].values()), sorted(glibc["burst_ns"].values())
-        )
+        self.assertEqual(list(glibc["burst_ns"].values()), sorted(glibc["burst_ns"].values()))
 
     def test_shift_finds_the_smallest_heap(self):
         shift = ("--no-huge", "-w", "shift", "-a", "hugeslab,glibc", "-l", "50000")
@@ -207,31 +170,21 @@ class Report(unittest.TestCase):
         self.assertEqual(smaller["error"], "ran out of memory")
 
     def test_capacity_is_what_the_layout_allows(self):
-        report = bench(
-            "-w", "packets-2176", "--sizes", "192", "--reserve", "16M", "--lcores", "3"
-        )
+        report = bench("-w", "packets-2176", "--sizes", "192", "--reserve", "16M", "--lcores", "3")
         (history,) = report["capacity"]
         self.assertEqual((history["lcores"], history["heap_bytes"]), (3, 16 << 20))
-        found = {
-            r["allocator"]: r["percent"]["median"]
-            for r in history["rows"]
-            if "percent" in r
-        }
+        found = {r["allocator"]: r["percent"]["median"] for r in history["rows"] if "percent" in r}
         # A chunk of glibc's has a header of 8 B and a size that 16 divides.
         self.assertAlmostEqual(found["glibc"], 100 * 192 / 208, delta=0.1)
         self.assertTrue(all(50 < percent < 100 for percent in found.values()), found)
-        line = re.search(
-            r"^\| packets-2176 \| 88 \| ([^ ]+)", tables(report).stdout, re.MULTILINE
-        )
+        line = re.search(r"^\| packets-2176 \| 88 \| ([^ ]+)", tables(report).stdout, re.MULTILINE)
         self.assertAlmostEqual(float(line[1]), found["hugeslab"], delta=0.1)
 
     def test_survivors_leave_no_room_for_what_is_larger_than_their_gaps(self):
         choice = ("-w", "survivors-3k", "-a", "glibc", "--reserve", "8M", "--fill")
         for size, low, high in ("1K", 85, 95), ("1M", 0, 0):
             (history,) = bench(*choice, size)["capacity"]
-            self.assertTrue(
-                low <= history["rows"][0]["percent"]["median"] <= high, history
-            )
+            self.assertTrue(low <= history["rows"][0]["percent"]["median"] <= high, history)
 
     def test_false_mallocs_get_no_result(self):
         reasons = {
@@ -277,9 +230,7 @@ class Report(unittest.TestCase):
         report = main_eight()
         line = re.search(r"^\| glibc \| ([^ ]+)", tables(report).stdout, re.MULTILINE)
         cost = rows(report, "mixed-400")["glibc"]["cost"]["median"]
-        self.assertTrue(
-            math.isclose(float(line[1].replace(",", "")), cost, rel_tol=0.01)
-        )
+        self.assertTrue(math.isclose(float(line[1].replace(",", "")), cost, rel_tol=0.01))
         self.assertIn("not a report", tables([]).stderr)
 
     def test_script_draws_the_charts(self):

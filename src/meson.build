@@ -31,13 +31,18 @@ engine_sources = depot_sources + files(
     'debug/misuse.c',
     'debug/walk.c',
     'debug/watch.c',
+    'debug/watch_constructed.c',
+    'pool/cache.c',
+    'pool/callbacks.c',
+    'pool/config.c',
     'pool/create.c',
+    'pool/elastic.c',
     'pool/inspect.c',
     'pool/memory.c',
     'pool/registry.c',
     'pool/room.c',
-    'pool/seat.c',
-    'pool/watch.c',
+    'pool/span_plan.c',
+    'pool/spans.c',
     'heap/allocate.c',
     'heap/attach.c',
     'heap/budget.c',
@@ -67,6 +72,7 @@ setup_sources = mapping_sources + files(
     'heap/roster.c',
     'os/supplied.c',
     'os/topology.c',
+    'pool/process.c',
 )
 
 version_script = meson.current_source_dir() / 'hugeslab.map'

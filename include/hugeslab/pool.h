@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Pools: a fixed count of fixed-size objects, cut from a heap. A free object's contents are left
- * alone, the newest is reused first, and any lcore of any node, or any thread, may get and put.
- * Nothing here enters the kernel, and a stalled thread holds up no other.
+ * Pools: objects of one size, cut from a heap. Their count is fixed, or in an elastic pool grows
+ * and shrinks between two bounds. A free object's contents are left alone, the newest is reused
+ * first, and any lcore of any node, or any thread, may get and put. No get or put enters the
+ * kernel, and a stalled thread holds up no other.
  */
 #ifndef HUGESLAB_POOL_H
 #define HUGESLAB_POOL_H
@@ -19,8 +20,10 @@ extern "C" {
 #define HSL_MAX_POOLS 1024 /* per heap */
 #define HSL_POOL_MAX_COUNT ((size_t)1 << 30)
 #define HSL_POOL_MAX_CACHE 4096
+#define HSL_POOL_MAX_ELASTIC_SIZE ((size_t)2 << 20) /* the stride of an elastic pool */
 #define HSL_POOL_NAME_SIZE 32
 
+struct hsl_budget;
 struct hsl_pool;
 
 typedef void hsl_pool_visitor(void *object, size_t index, void *context);
@@ -28,7 +31,7 @@ typedef void hsl_pool_visitor(void *object, size_t index, void *context);
 /* A zero field means its default. */
 struct hsl_pool_config {
     const char *name; /* optional; for statistics and hsl_pool_find() */
-    size_t count;
+    size_t count;     /* objects that are guaranteed */
     size_t object_size;
     /* A power of two up to HSL_MAX_ALIGN; default 64. The stride is object_size rounded up to it.
      */
@@ -39,9 +42,18 @@ struct hsl_pool_config {
     bool dense;
     /* No object crosses a hugepage, for DMA where the pages' bus addresses are not consecutive. */
     bool within_page;
-    /* Runs once on each object, inside hsl_pool_create(). Without it, contents start undefined. */
+    /* Runs once on each new object. Without it, contents start undefined. */
     hsl_pool_visitor *construct;
     void *context;
+    /* Above `count`, which may then be 0, makes the pool elastic. Default `count`. */
+    size_t max_count;
+    /*
+     * Runs before an object's memory goes back to the heap. In an elastic pool any thread may run
+     * this and `construct`, beside others and inside any call; they must not block or allocate.
+     */
+    hsl_pool_visitor *destruct;
+    /* Is charged one stride for each object that exists. */
+    struct hsl_budget *budget;
 };
 
 /* count = available + cached + in_use. Exact while the pool is idle; `available` is never too high.
@@ -49,7 +61,7 @@ struct hsl_pool_config {
 struct hsl_pool_stats {
     char name[HSL_POOL_NAME_SIZE];
     int node;
-    uint64_t count;
+    uint64_t count; /* objects that exist */
     uint64_t object_size;
     uint64_t stride;
     uint64_t cache_size;
@@ -59,6 +71,7 @@ struct hsl_pool_stats {
     uint64_t cached;
     uint64_t in_use;
     uint64_t failed_gets;
+    uint64_t min_count, max_count, peak_count;
 };
 
 /* `count` objects, one stride apart, with indices from `first_index`. */
@@ -69,20 +82,33 @@ struct hsl_pool_range {
 };
 
 /*
- * `node` may be HSL_NODE_ANY. Fails with EINVAL, ENODEV, EEXIST (the name), EMFILE or ENOMEM, and
- * then takes nothing. A caller that has an lcore flushes it first if the heap is nearly full.
+ * `node` may be HSL_NODE_ANY. Fails with EINVAL, E2BIG, ENODEV, EEXIST (the name), EMFILE, EDQUOT
+ * (the budget) or ENOMEM, and then takes nothing. A caller that has an lcore flushes it first if
+ * the heap is nearly full.
  */
 HSL_INLINE struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
                                             const struct hsl_pool_config *config,
                                             struct hsl_error *error);
 
-/* Returns the pool's memory to the heap, free objects and others alike. NULL is fine. */
+/*
+ * Returns the pool's memory to the heap, free objects and others alike. NULL is fine. Once it
+ * returns, no callback of the pool runs in this process.
+ */
 HSL_API void hsl_pool_destroy(struct hsl_pool *pool);
 
 /* NULL if there is none. Works in a process that joined the heap. */
 HSL_API struct hsl_pool *hsl_pool_find(const struct hsl_heap *heap, const char *name);
 
-/* `lcore` is the caller's, of the pool's heap. NULL when the pool is empty. */
+/*
+ * Gives this process its counterparts of the callbacks that another made the pool with. Until then
+ * it cannot grow a pool that has a constructor, or shrink one that has a destructor. Returns 0,
+ * -EINVAL if they are not the same kinds, or -EEXIST.
+ */
+HSL_API int hsl_pool_set_callbacks(struct hsl_heap *heap, struct hsl_pool *pool,
+                                   hsl_pool_visitor *construct, hsl_pool_visitor *destruct,
+                                   void *context, struct hsl_error *error);
+
+/* `lcore` is the caller's, of the pool's heap. NULL when the pool is empty and cannot grow. */
 HSL_INLINE HSL_NODISCARD void *hsl_pool_get(struct hsl_lcore *lcore, struct hsl_pool *pool);
 
 /* Cannot fail. `object` is not NULL; only the checked build verifies it. */
@@ -103,7 +129,7 @@ HSL_API void hsl_heap_pool_put(struct hsl_heap *heap, struct hsl_pool *pool, voi
 /* The index of the object that holds `address`, or SIZE_MAX. Safe on any address; constant time. */
 HSL_API size_t hsl_pool_index(const struct hsl_pool *pool, const void *address);
 
-/* The object at `index`, or NULL past the last. */
+/* The object at `index`, or NULL. Those that a pool grows by have indices from `count` up. */
 HSL_API void *hsl_pool_at(const struct hsl_pool *pool, size_t index);
 
 /* The object that holds `address`, or NULL. */
@@ -113,7 +139,7 @@ HSL_INLINE void *hsl_pool_object_of(const struct hsl_pool *pool, const void *add
  */
 HSL_API void hsl_pool_walk(const struct hsl_pool *pool, hsl_pool_visitor *visit, void *context);
 
-/* The ranges in the order of their indices; NULL past the last. */
+/* The ranges of the guaranteed objects, in the order of their indices; NULL past the last. */
 HSL_API const struct hsl_pool_range *hsl_pool_range(const struct hsl_pool *pool, size_t index);
 
 /* From any thread. Time grows with the lcores that have used the pool. */

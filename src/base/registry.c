@@ -86,7 +86,7 @@ static void settle(const struct registrar *registrar, unsigned id)
     if (phase_of(state) == CLOSED && !is_pinned(registrar->registry, id, PIN_TO_WORK) &&
         advance(entry, &state, STRIPPING, registrar->pid)) {
         if (registrar->strip != NULL)
-            registrar->strip(atomic_load(&entry->item), registrar->pid);
+            registrar->strip(atomic_load(&entry->item));
         advance(entry, &state, STRIPPED, 0);
     }
     if (phase_of(state) == STRIPPED && !is_pinned(registrar->registry, id, ANY_PIN)) {
@@ -209,6 +209,17 @@ void hsl_registry_close(const struct registrar *registrar, unsigned id)
 {
     close_from(registrar, id, atomic_load(&registrar->registry->entries[id].state));
     settle(registrar, id);
+}
+
+bool hsl_registry_is_worked_on(const struct registrar *registrar, unsigned id)
+{
+    const struct registry *registry = registrar->registry;
+
+    for (unsigned slot = 0, used = atomic_load(&registry->pins_used); slot < used; slot++) {
+        if (atomic_load(&registry->pins[slot]) == with_pid(registrar->pid, id << 2 | PIN_TO_WORK))
+            return true;
+    }
+    return false;
 }
 
 bool hsl_registry_is_closing(const struct registry *registry)

@@ -42,7 +42,7 @@ struct registrar {
      * Optional. Releases what readers never look at, once nobody works on the closed item. It is
      * called again if its caller is killed, and also for an item that was never completed.
      */
-    void (*strip)(struct registry_item *item, int pid);
+    void (*strip)(struct registry_item *item);
     /* Releases the rest, once no pin is left. */
     void (*end)(struct registry_item *item);
 };
@@ -84,6 +84,9 @@ struct registry_item *hsl_registry_find(const struct registrar *registrar, const
 /* Keeps the published item with that id from being disposed of until the unpin. */
 struct pin hsl_registry_pin(const struct registrar *registrar, unsigned id, enum pin_kind kind);
 void hsl_registry_unpin(const struct registrar *registrar, struct pin pin);
+
+/* Whether a thread of this process has a pin to work on that id. */
+bool hsl_registry_is_worked_on(const struct registrar *registrar, unsigned id);
 
 /* Whether some item is closed, but not yet disposed of. */
 bool hsl_registry_is_closing(const struct registry *registry);

@@ -8,6 +8,7 @@
 #include "lcore/large.h"
 #include "lcore/reclaim.h"
 #include "node/supply.h"
+#include "pool/pool.h"
 
 /* Before it refuses, a call searches at most this often while others are reshaping spans. */
 #define LAST_SEARCHES 8
@@ -15,7 +16,7 @@
 /* What is looked for, and by whom. */
 struct search {
     struct lcore *lcore; /* NULL: none, or its cache is lent */
-    int pid;
+    const struct hsl_heap *heap;
     size_t size; /* with any guard zone */
     size_t align;
     unsigned size_class;
@@ -68,11 +69,14 @@ __attribute__((noinline)) static void *take_last_resort(struct node *node,
     if ((object = take(node, search, false)) != NULL)
         return object;
     FOR_EACH_LCORE(other, node->shared) {
-        if (other->node == node && hsl_reclaim_from(other, search->lcore, search->pid) &&
+        if (other->node == node && hsl_reclaim_from(other, search->lcore, search->heap->pid) &&
             (object = take(node, search, false)) != NULL)
             return object;
     }
-    /* Elastic pools give back what they do not need here. */
+    while (hsl_pools_give_back(search->heap, search->lcore, node)) {
+        if ((object = take(node, search, false)) != NULL)
+            return object;
+    }
     for (unsigned searches = 1;; searches++) {
         uint64_t noted = supply_reshaping(node);
 
@@ -141,9 +145,8 @@ static struct search plan(const struct hsl_heap *heap, struct lcore *lcore,
     /* The table of owners has one entry for each cache line. */
     if (request->budget != NULL && (align > TAGGED_ALIGN || heap->shared->checked))
         size = max_size(size, GRANULE + 1);
-    return (struct search){
-        lcore_if_ready(lcore),  heap->pid, size, align, hsl_class_for(size, align),
-        request->budget != NULL};
+    return (struct search){lcore_if_ready(lcore),  heap, size, align, hsl_class_for(size, align),
+                           request->budget != NULL};
 }
 
 static size_t granules_for(const struct search *search)
@@ -254,7 +257,7 @@ void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct req
                      ? max_size(granules_for(&search), request.prepaid) - request.prepaid
                      : 0;
 
-    if (due != 0 && !hsl_budget_charge(request.budget, lcore, due)) {
+    if (due != 0 && !hsl_pools_charge(heap, lcore, request.budget, due)) {
         lcore_leave(lcore);
         return NULL;
     }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The calls that are given no heap, and must ask which process makes them. */
+/* The call on a budget that is given no heap, and must ask which process makes it. */
 #include <unistd.h>
 
 #include "heap/budget.h"
 #include "heap/roster.h"
-#include "pool/registry.h"
 
 /* A child of fork() that has not joined has no heap of its own. */
 static int pid_for(const void *address)
@@ -12,12 +11,6 @@ static int pid_for(const void *address)
     const struct hsl_heap *heap = HSL_FOR_LAYOUT(hsl_heap_of)(address, NULL);
 
     return heap != NULL ? heap->pid : getpid();
-}
-
-void hsl_pool_destroy(struct hsl_pool *pool)
-{
-    if (pool != NULL)
-        hsl_pool_close(pool, pid_for(pool));
 }
 
 void hsl_budget_destroy(struct hsl_budget *budget)

@@ -8,8 +8,9 @@
 #include <hugeslab/pool.h>
 
 struct pool_directory {
-    _Atomic uint64_t elastic[HSL_MAX_POOLS / 64]; /* by id; has at least every elastic pool */
-    _Atomic uint64_t serials;                     /* given out so far */
+    _Atomic uint64_t elastic[HSL_MAX_POOLS / 64];       /* by id; has at least every elastic pool */
+    _Atomic uint64_t budgets[HSL_MAX_BUDGETS / 64 + 1]; /* by number: those that one has had */
+    _Atomic uint64_t serials;                           /* given out so far */
 };
 
 /* Addresses in one process, so they are kept where no other can come by them. */

@@ -1,71 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Cutting a pool from a heap. */
 #include "base/config.h"
-#include "lcore/reclaim.h"
-#include "node/supply.h"
+#include "pool/callbacks.h"
+#include "pool/config.h"
+#include "pool/elastic.h"
 #include "pool/memory.h"
 #include "pool/registry.h"
-#include "pool/room.h"
-#include "pool/watch.h"
+#include "pool/spans.h"
 
 /* Tries at claiming what looked free. Only a race with another claim makes one fail. */
 #define ATTEMPTS 4
 /* Entries read while another thread lets go of a destroyed pool: some hundred microseconds. */
 #define PATIENCE 200000
 
-/* NOLINTNEXTLINE(misc-redundant-expression): the two are equal today */
-_Static_assert(HSL_POOL_MAX_COUNT <= DEPOT_MAX_OBJECTS, "a depot cannot hold the largest pool");
-
-static size_t stride_of(const struct hsl_pool_config *config)
-{
-    return align_up(config->object_size, config->align);
-}
-
-static int validate(const struct hsl_pool_config *config, struct hsl_error *error)
-{
-    size_t stride = stride_of(config), bytes;
-
-    if (config->name != NULL && strnlen(config->name, HSL_POOL_NAME_SIZE) == HSL_POOL_NAME_SIZE)
-        return hsl_error_set(error, EINVAL, "a pool's name has at most %d bytes",
-                             HSL_POOL_NAME_SIZE - 1);
-    if (config->count == 0 || config->count > HSL_POOL_MAX_COUNT)
-        return hsl_error_set(error, EINVAL, "a pool's count is from 1 to %zu, not %zu",
-                             HSL_POOL_MAX_COUNT, config->count);
-    if (!align_is_valid(config->align))
-        return hsl_error_set(error, EINVAL, "a pool's align is a power of two up to %zu, not %zu",
-                             HSL_MAX_ALIGN, config->align);
-    if (config->object_size == 0)
-        return hsl_error_set(error, EINVAL, "a pool's object_size cannot be 0");
-    if (config->cache_size > HSL_POOL_MAX_CACHE)
-        return hsl_error_set(error, EINVAL, "a pool's cache_size is at most %d, not %zu",
-                             HSL_POOL_MAX_CACHE, config->cache_size);
-    if (stride == 0 || __builtin_mul_overflow(stride, config->count, &bytes))
-        return hsl_error_set(error, ENOMEM, "%zu objects of %zu bytes fit in no heap",
-                             config->count, config->object_size);
-    if (config->within_page && stride > SUPERSLAB_BYTES)
-        return hsl_error_set(error, EINVAL, "objects of %zu bytes cannot lie within a 2 MiB page",
-                             stride);
-    if (config->within_page && config->dense && bytes > SUPERSLAB_BYTES && !is_power_of_two(stride))
-        return hsl_error_set(error, EINVAL,
-                             "a dense pool above 2 MiB stays within pages only if its stride is a "
-                             "power of two, and %zu is not",
-                             stride);
-    return 0;
-}
-
-static struct pool_shape shape_of(const struct hsl_pool_config *config)
-{
-    size_t stride = stride_of(config);
-    bool by_stride = config->dense && config->within_page && is_power_of_two(stride);
-
-    return (struct pool_shape){
-        .count = config->count,
-        .stride = stride,
-        .align = divide_up(by_stride ? stride : config->align, SLAB_BYTES),
-        .one_range = config->dense,
-        .within_page = config->within_page && !config->dense,
-    };
-}
+/* All that is known of a pool before it has any memory. */
+struct plan {
+    struct hsl_heap *heap;
+    struct node *node;
+    struct hsl_pool_config config;
+    struct pool_embedding *embedding;
+    struct pool_shape shape;
+    struct span_plan spans;
+};
 
 /* One range if there is room for it; otherwise the longest free runs, one after another. */
 static bool claim_objects(struct pool *pool, const struct pool_shape *shape)
@@ -84,10 +40,9 @@ static bool claim_objects(struct pool *pool, const struct pool_shape *shape)
             most = max_size(slabs * SLAB_BYTES / pool->stride, 1);
             continue;
         }
-        run_descriptor(run)->range = (struct hsl_pool_range){run_address(run), count, done};
-        for (size_t i = 0; i < slabs; i++)
-            POKE(run.region->descriptors[run.slab + i].range_index, (uint32_t)pool->range_count);
-        pool->range_count++;
+        run_descriptor(run)->range =
+            (struct hsl_pool_range){run_address(run) + pool->header, count, done};
+        pool_number_run(run, pool->range_count++);
         done += count;
     }
     return true;
@@ -111,78 +66,122 @@ static bool claim_all(struct pool *pool, const struct pool_shape *shape)
 {
     return claim_objects(pool, shape) && index_ranges(pool) &&
            hsl_depot_format(&pool->depot, pool->count, hsl_pool_carve_body, pool) &&
-           (!pool->watched || table_format(&pool->states, pool->count, hsl_pool_carve_body, pool));
+           (!pool->checked ||
+            table_format(&pool->states, pool->max_count, hsl_pool_carve_body, pool)) &&
+           (!pool_is_elastic(pool) || hsl_pool_spans_format(pool));
 }
 
-static void stock(struct pool *pool, const struct hsl_pool_config *config)
+/* The slabs that claim_all() takes for struct pool and its tables. */
+static size_t bookkeeping_slabs(const struct plan *plan)
 {
-    for (size_t index = 0; index < pool->count; index++) {
-        if (config->construct != NULL)
-            config->construct(hsl_pool_at(&pool->hot, index), index, config->context);
-        if (pool->watched)
-            hsl_pool_watch_seal(pool, index);
+    const size_t tables[] = {1, hsl_pile_words(plan->config.count),
+                             plan->heap->shared->checked ? plan->spans.max_count : 0,
+                             plan->spans.table_words};
+    struct carving carving = {.slabs = 1, .left = SLAB_BYTES - sizeof(struct pool)};
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        carving.slabs += tables[i] / SEGMENT_WORDS;
+        carving_add(&carving, divide_up(tables[i], SEGMENT_WORDS) * sizeof(void *));
+        carving_add(&carving, tables[i] % SEGMENT_WORDS * sizeof(uint64_t));
     }
+    carving_add(&carving, plan->spans.hint_bytes);
+    return carving.slabs;
+}
+
+static void describe(struct pool *pool, const struct plan *plan)
+{
+    const struct hsl_pool_config *config = &plan->config;
+    const struct pool_callbacks *callbacks = &plan->embedding->callbacks;
+
+    if (config->name != NULL)
+        memcpy(pool->item.name, config->name, strlen(config->name));
+    pool->serial = atomic_fetch_add(&pool->shared->pool_directory.serials, 1) + 1;
+    pool->count = config->count;
+    pool->max_count = plan->spans.max_count;
+    pool->object_size = config->object_size;
+    pool->stride = plan->shape.stride;
+    pool->cache_size = config->cache_size;
+    pool->header = plan->embedding->header;
+    pool->embedder = plan->embedding->embedder;
+    pool->budget = budget_of(config->budget);
+    pool->constructed = callbacks->construct != NULL;
+    pool->destructed = callbacks->destruct != NULL;
+    pool->spans.numbers = plan->spans.numbers;
+    pool->spans.capacity = plan->spans.capacity;
+    pool->spans.align = plan->shape.align;
+    HSL_FOR_LAYOUT(hsl_pool_adopt)(plan->heap, &pool->hot, callbacks);
+}
+
+/* After the claims, so that the regions named hold the guaranteed objects too. */
+static void confine(struct pool *pool, struct pool_embedding *embedding)
+{
+    FOR_EACH_REGION(region, &pool->node->arena) {
+        pool->spans.last_region = region;
+        embedding->last_region = &region->memory;
+    }
+}
+
+static void stock(struct pool *pool, const struct plan *plan)
+{
+    _Atomic uint64_t *elastic = &pool->shared->pool_directory.elastic[pool->id / 64];
+    uint64_t bit = (uint64_t)1 << pool->id % 64;
+
+    for (size_t index = 0; index < pool->range_count; index++)
+        hsl_pool_construct(pool, *hsl_pool_range(&pool->hot, index), &plan->embedding->callbacks);
     for (size_t index = pool->range_count; index-- > 0;) {
         const struct hsl_pool_range *range = hsl_pool_range(&pool->hot, index);
 
         hsl_depot_stock(&pool->depot, range->address, pool->stride, range->count);
     }
+    hsl_depot_size_shelves(&pool->depot, pool->max_count);
+    if (pool->embedder != NULL)
+        confine(pool, plan->embedding);
+    if (pool_is_elastic(pool) && pool->budget != NULL)
+        atomic_fetch_or(&pool->shared->pool_directory.budgets[pool->budget->hot.number / 64],
+                        (uint64_t)1 << pool->budget->hot.number % 64);
+    if (pool_is_elastic(pool))
+        atomic_fetch_or(elastic, bit);
+    else
+        atomic_fetch_and(elastic, ~bit);
 }
 
-/* The slabs of struct pool and its tables, as hsl_pool_carve_body() will place them. */
-static size_t bookkeeping_slabs(const struct shared_heap *shared, size_t count)
+/* Returns 0, -EAGAIN, -EDQUOT or -EEXIST. */
+static int build(struct pool *pool, const struct plan *plan, const struct registrar *registrar)
 {
-    size_t tables[] = {1, hsl_pile_words(count), shared->checked ? count : 0};
-    size_t slabs = 1, left = SLAB_BYTES - sizeof(struct pool);
+    describe(pool, plan);
+    hsl_registry_fill(registrar, pool->id, &pool->item);
+    /* At least one, which keeps the budget's id from being reused if that is destroyed first. */
+    size_t granules = max_size(pool_granules(pool, pool->count), 1);
 
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        size_t segments = divide_up(tables[i], SEGMENT_WORDS);
-        size_t pieces[] = {segments, tables[i] % SEGMENT_WORDS};
-
-        slabs += tables[i] / SEGMENT_WORDS;
-        for (size_t j = 0; j < COUNT_OF(pieces); j++) {
-            size_t bytes = align_up(pieces[j] * sizeof(uint64_t), CACHE_LINE);
-
-            if (bytes <= left)
-                left -= bytes;
-            else
-                slabs += divide_up(bytes, SLAB_BYTES);
-        }
-    }
-    return slabs;
+    if (!hsl_pool_charge(&(struct pool_user){.heap = plan->heap}, pool, granules))
+        return -EDQUOT;
+    atomic_store(&pool->charged, granules);
+    if (!claim_all(pool, &plan->shape))
+        return -EAGAIN;
+    stock(pool, plan);
+    if (hsl_registry_publish(registrar, pool->id))
+        return 0;
+    hsl_pool_destruct_all(plan->heap, pool);
+    return -EEXIST;
 }
 
 /* Returns 0 or -errno. */
-static int try_create(struct hsl_heap *heap, struct node *node,
-                      const struct hsl_pool_config *config, struct pool **created)
+static int try_create(const struct plan *plan, struct pool **pool)
 {
-    struct registrar registrar = hsl_pool_registrar(heap->shared, heap->pid);
-    struct pool_shape shape = shape_of(config);
+    struct registrar registrar = hsl_pool_registrar(plan->heap->shared, plan->heap->pid);
+    int status = -EAGAIN;
 
-    if (hsl_pool_find(heap, config->name) != NULL)
+    if (hsl_pool_find(plan->heap, plan->config.name) != NULL)
         return -EEXIST;
-    if (!hsl_pool_has_room(&node->arena, &shape, bookkeeping_slabs(heap->shared, config->count)))
+    if (!hsl_pool_has_room(&plan->node->arena, &plan->shape, bookkeeping_slabs(plan)))
         return -ENOMEM;
     unsigned id = hsl_registry_reserve(&registrar);
 
     if (id == REGISTRY_IDS)
         return -EMFILE;
-    struct pool *pool = *created = hsl_pool_begin(heap->shared, node);
-    int status = -EAGAIN;
-
-    if (pool != NULL) {
-        if (config->name != NULL)
-            memcpy(pool->item.name, config->name, strlen(config->name));
-        pool->id = id;
-        pool->count = config->count;
-        pool->object_size = config->object_size;
-        pool->stride = shape.stride;
-        pool->cache_size = config->cache_size;
-        hsl_registry_fill(&registrar, id, &pool->item);
-    }
-    if (pool != NULL && claim_all(pool, &shape)) {
-        stock(pool, config);
-        status = hsl_registry_publish(&registrar, id) ? 0 : -EEXIST;
+    if ((*pool = hsl_pool_begin(plan->heap->shared, plan->node)) != NULL) {
+        (*pool)->id = id;
+        status = build(*pool, plan, &registrar);
     }
     if (status != 0)
         hsl_registry_close(&registrar, id);
@@ -199,49 +198,77 @@ static bool outlast_closing(const struct registry *registry)
     return false;
 }
 
-static void explain(int status, const struct node *node, const struct hsl_pool_config *config,
-                    struct hsl_error *error)
+static void explain(int status, const struct plan *plan, struct hsl_error *error)
 {
+    const struct hsl_pool_config *config = &plan->config;
+    const struct node *node = plan->node;
+    size_t bytes = config->count * plan->shape.stride;
+
     if (status == -EEXIST)
         hsl_error_set(error, EEXIST, "the heap already has a pool named \"%s\"", config->name);
     else if (status == -EMFILE)
         hsl_error_set(error, EMFILE, "a heap has at most %d pools", HSL_MAX_POOLS);
+    else if (status == -EDQUOT)
+        hsl_error_set(error, EDQUOT,
+                      "a pool of %zu objects needs %zu bytes, which its budget lacks",
+                      config->count, bytes);
     else
-        hsl_error_set(error, ENOMEM,
-                      "a %spool of %zu objects needs %zu bytes, and 25 more for each object; node "
-                      "%d has %zu in free slabs, and its longest run is %zu; grow the heap",
-                      config->dense ? "dense " : "", config->count,
-                      config->count * stride_of(config), node->id,
-                      node_free_slabs(node) * SLAB_BYTES,
-                      hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
+        hsl_error_set(
+            error, ENOMEM,
+            "a %spool of %zu objects needs %zu bytes, and %zu for its tables; node %d has "
+            "%zu in free slabs, and its longest run is %zu; grow the heap",
+            config->dense ? "dense " : "", config->count, bytes,
+            bookkeeping_slabs(plan) * SLAB_BYTES, node->id, node_free_slabs(node) * SLAB_BYTES,
+            hsl_arena_longest_run(&node->arena) * SLAB_BYTES);
 }
 
-struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node_id,
-                                       const struct hsl_pool_config *given, size_t size,
-                                       struct hsl_error *error)
+struct hsl_pool *HSL_FOR_LAYOUT(hsl_pool_create_embedded)(struct hsl_heap *heap, int node_id,
+                                                          const struct hsl_pool_config *config,
+                                                          struct pool_embedding *embedding,
+                                                          struct hsl_error *error)
 {
-    struct node *node = hsl_node_choose(heap->shared, NULL, node_id);
-    struct hsl_pool_config config;
+    struct plan plan = {.heap = heap,
+                        .node = hsl_node_choose(heap->shared, NULL, node_id),
+                        .config = *config,
+                        .embedding = embedding};
     struct pool *pool = NULL;
-    int status = 0;
+    unsigned step = 0, attempts = 0;
+    int status;
 
-    if (config_read(&config, sizeof(config), given, size, error) != 0)
+    if (hsl_pool_config_complete(&plan.config, embedding->header, &plan.shape, error) != 0)
         return NULL;
-    config.align = config.align != 0 ? config.align : CACHE_LINE;
-    if (validate(&config, error) != 0)
-        return NULL;
-    if (node == NULL) {
+    if (plan.node == NULL) {
         hsl_error_set(error, ENODEV, "the heap has no memory on node %d", node_id);
         return NULL;
     }
-    hsl_reclaim_all(node, NULL, heap->pid);
-    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        status = try_create(heap, node, &config, &pool);
-        if (status == 0)
-            return &pool->hot;
-        if (status == -EEXIST || (status != -EAGAIN && !outlast_closing(&heap->shared->pools)))
-            break;
+    if (config->budget != NULL && budget_of(config->budget)->shared != heap->shared) {
+        hsl_error_set(error, EINVAL, "the pool's budget belongs to another heap");
+        return NULL;
     }
-    explain(status, node, &config, error);
-    return NULL;
+    plan.spans = hsl_pool_spans_plan(plan.node, heap->shared->checked, &plan.shape,
+                                     embedding->header, plan.config.max_count);
+    while ((status = try_create(&plan, &pool)) != 0) {
+        if (status == -ENOMEM && hsl_pools_make_room(heap, NULL, plan.node, &step))
+            continue;
+        if (status == -EEXIST || status == -EDQUOT || ++attempts == ATTEMPTS ||
+            (status != -EAGAIN && !outlast_closing(&heap->shared->pools))) {
+            explain(status, &plan, error);
+            return NULL;
+        }
+    }
+    return &pool->hot;
+}
+
+struct hsl_pool *hsl_pool_create_sized(struct hsl_heap *heap, int node,
+                                       const struct hsl_pool_config *given, size_t size,
+                                       struct hsl_error *error)
+{
+    struct hsl_pool_config config;
+
+    if (config_read(&config, sizeof(config), given, size, error) != 0)
+        return NULL;
+    struct pool_embedding none = {
+        .callbacks = {config.construct, config.destruct, config.context, NULL}};
+
+    return HSL_FOR_LAYOUT(hsl_pool_create_embedded)(heap, node, &config, &none, error);
 }

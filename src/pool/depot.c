@@ -8,15 +8,16 @@
 /* A get gives up after this many searches for objects that the counts say are there. */
 #define SEARCHES 16
 
-#define FOR_EACH_SHELF(each, of_depot)                                                             \
-    for (struct shelf * (each) = atomic_load(&(of_depot)->shelves); (each) != NULL;                \
-         (each) = (each)->next)
+void hsl_depot_size_shelves(struct depot *depot, size_t objects)
+{
+    for (depot->shelf_slots = 1; depot->shelf_slots < min_size(objects, SHELF_SLOTS_MAX);)
+        depot->shelf_slots *= 2;
+}
 
 bool hsl_depot_format(struct depot *depot, size_t capacity, carver *carve, void *context)
 {
     memset(depot, 0, sizeof(*depot));
-    for (depot->shelf_slots = 1; depot->shelf_slots < min_size(capacity, SHELF_SLOTS_MAX);)
-        depot->shelf_slots *= 2;
+    hsl_depot_size_shelves(depot, capacity);
     return hsl_pile_format(&depot->pile, capacity, carve, context);
 }
 
@@ -25,6 +26,7 @@ struct shelf *hsl_depot_add_shelf(struct depot *depot, void *memory)
     struct shelf *shelf = memset(memory, 0, sizeof(*shelf));
 
     shelf->mask = (uint32_t)depot->shelf_slots - 1;
+    POKE(shelf->limit, (uint32_t)depot->shelf_slots);
     while (!atomic_compare_exchange_weak(&depot->shelves, &shelf->next, shelf))
         continue;
     return shelf;

@@ -27,8 +27,15 @@ struct depot {
     _Atomic int64_t gets;
 };
 
+#define FOR_EACH_SHELF(each, of_depot)                                                             \
+    for (struct shelf * (each) = atomic_load(&(of_depot)->shelves); (each) != NULL;                \
+         (each) = (each)->next)
+
 /* Makes an empty depot for up to `capacity` objects. */
 bool hsl_depot_format(struct depot *depot, size_t capacity, carver *carve, void *context);
+
+/* Before the first shelf: makes shelves fit for that many objects, in place of the capacity. */
+void hsl_depot_size_shelves(struct depot *depot, size_t objects);
 
 static inline size_t depot_shelf_bytes(const struct depot *depot)
 {
@@ -53,6 +60,12 @@ size_t hsl_depot_get(struct depot *depot, struct shelf *shelf, void **objects, s
 
 /* The newest object comes last. False only if the depot is given more than its capacity. */
 bool hsl_depot_put(struct depot *depot, struct shelf *shelf, void *const *objects, size_t count);
+
+/* Counts objects that the caller has stolen from a shelf, and that leave the depot. */
+static inline void depot_count_leaving(struct depot *depot, size_t count)
+{
+    count_add(&depot->gets, (int64_t)count);
+}
 
 HSL_PRIVATE bool shelf_get(struct shelf *shelf, void **objects, size_t count)
 {

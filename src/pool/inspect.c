@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Questions about a pool: where its objects are, and how many are free. */
 #include "base/error.h"
+#include "pool/cache.h"
 #include "pool/registry.h"
-#include "pool/watch.h"
+#include "pool/spans.h"
 
 static const struct hsl_pool_range *range_at(const struct pool *pool, size_t index)
 {
@@ -22,14 +23,22 @@ size_t hsl_pool_index(const struct hsl_pool *hot, const void *address)
     if (region == NULL)
         return SIZE_MAX;
     /* Another owner's slab may name any range, which then does not hold the address. */
-    const struct hsl_pool_range *range =
-        hsl_pool_range(hot, PEEK(region->descriptors[slab_of(region, address)].range_index));
+    size_t number = PEEK(region->descriptors[slab_of(region, address)].range_index);
+    struct hsl_pool_range range = number < pool->range_count
+                                      ? *range_at(pool, number)
+                                      : hsl_pool_span_range(pool, number - pool->range_count);
+    size_t place = ((uintptr_t)address - (uintptr_t)range.address) / pool->stride;
 
-    if (range == NULL)
-        return SIZE_MAX;
-    size_t place = ((uintptr_t)address - (uintptr_t)range->address) / pool->stride;
+    return place < range.count ? range.first_index + place : SIZE_MAX;
+}
 
-    return place < range->count ? range->first_index + place : SIZE_MAX;
+static void *grown_at(const struct pool *pool, size_t index)
+{
+    struct hsl_pool_range range =
+        hsl_pool_span_range(pool, (index - pool->count) / pool->spans.capacity);
+    size_t place = index - range.first_index;
+
+    return place < range.count ? (char *)range.address + place * pool->stride : NULL;
 }
 
 void *hsl_pool_at(const struct hsl_pool *hot, size_t index)
@@ -38,7 +47,7 @@ void *hsl_pool_at(const struct hsl_pool *hot, size_t index)
     size_t low = 0, end = pool->range_count;
 
     if (index >= pool->count)
-        return NULL;
+        return index < pool->max_count ? grown_at(pool, index) : NULL;
     while (end - low > 1) {
         size_t middle = (low + end) / 2;
 
@@ -49,40 +58,66 @@ void *hsl_pool_at(const struct hsl_pool *hot, size_t index)
     return (char *)range->address + (index - range->first_index) * pool->stride;
 }
 
-void hsl_pool_walk(const struct hsl_pool *hot, hsl_pool_visitor *visit, void *context)
+struct walk {
+    hsl_pool_visitor *visit;
+    void *context;
+};
+
+static void walk_range(const struct pool *pool, struct hsl_pool_range range, void *context)
 {
-    const struct pool *pool = pool_of(hot);
+    const struct walk *walk = context;
 
-    for (size_t index = 0; index < pool->count; index++) {
-        bool lent = pool->watched && hsl_pool_watch_lend(pool, index);
+    for (size_t i = 0; i < range.count; i++) {
+        size_t index = range.first_index + i;
+        char *object = (char *)range.address + i * pool->stride;
+        bool lent = pool->checked && hsl_watch_lend(POOL_WATCHED(pool, object, index));
 
-        visit(hsl_pool_at(hot, index), index, context);
+        walk->visit(object, index, walk->context);
         if (lent)
-            hsl_pool_watch_seal(pool, index);
+            hsl_watch_seal(POOL_WATCHED(pool, object, index));
     }
+}
+
+void hsl_pool_visit_all(const struct hsl_heap *heap, const struct hsl_pool *hot,
+                        hsl_pool_visitor *visit, void *context)
+{
+    struct pool *pool = pool_of(hot);
+    struct walk walk = {visit, context};
+
+    for (size_t index = 0; index < pool->range_count; index++)
+        walk_range(pool, *range_at(pool, index), &walk);
+    hsl_pool_spans_visit(&(struct pool_user){.heap = heap}, pool, walk_range, &walk, false);
+}
+
+static size_t at_least_zero(int64_t count)
+{
+    return count > 0 ? (size_t)count : 0;
 }
 
 static struct hsl_pool_stats sum_up(const struct pool *pool)
 {
     struct hsl_pool_stats sum = {
         .node = pool->node->id,
-        .count = pool->count,
+        .count = pool->count + at_least_zero(PEEK(pool->spans.objects.now)),
+        .min_count = pool->count,
+        .max_count = pool->max_count,
+        .peak_count = pool->count + at_least_zero(PEEK(pool->spans.objects.peak)),
         .object_size = pool->object_size,
         .stride = pool->stride,
         .cache_size = pool->cache_size,
         .ranges = pool->range_count,
         .reserved = (uint64_t)PEEK(pool->slabs) * SLAB_BYTES,
-        .available = hsl_depot_count(&pool->depot),
+        .available = pool_available(pool),
         .failed_gets = (uint64_t)PEEK(pool->failed_gets),
     };
 
     memcpy(sum.name, pool->item.name, sizeof(sum.name));
     for (size_t id = 0; lcore_by_id(pool->shared, id) != NULL; id++) {
-        struct seat *seat = seat_of(pool, id);
+        const struct pool_cache *cache = pool_cache_of(pool, id);
 
-        if (seat != NULL) {
-            sum.cached += seat_cached(seat);
-            sum.failed_gets += (uint64_t)PEEK(seat->failed_gets);
+        if (cache != NULL) {
+            sum.cached += pool_cache_count(cache);
+            sum.failed_gets += (uint64_t)PEEK(cache->failed_gets);
         }
     }
     return sum;
@@ -118,17 +153,23 @@ static int check(const struct pool *pool, struct hsl_error *error)
 {
     struct hsl_pool_stats sum = sum_up(pool);
     size_t stored = hsl_depot_stored(&pool->depot);
+    size_t counted = hsl_depot_count(&pool->depot);
+    const char *flaw = hsl_pool_spans_check(pool);
 
-    if (stored != sum.available || stored + sum.cached > pool->count)
+    if (flaw != NULL)
+        return hsl_error_set(error, EUCLEAN, "pool %u \"%s\" has %s", pool->id, pool->item.name,
+                             flaw);
+    if (stored != counted || sum.available + sum.cached > sum.count)
         return hsl_error_set(
             error, EUCLEAN, "pool %u \"%s\" has %zu objects, stores %zu, counts %zu and caches %zu",
-            pool->id, pool->item.name, pool->count, stored, (size_t)sum.available,
-            (size_t)sum.cached);
-    for (size_t index = 0; pool->watched && index < pool->count; index++) {
-        if (hsl_pool_watch_is_damaged(pool, index))
+            pool->id, pool->item.name, (size_t)sum.count, stored, counted, (size_t)sum.cached);
+    for (size_t index = 0; pool->checked && index < pool->max_count; index++) {
+        char *object = hsl_pool_at(&pool->hot, index);
+
+        if (object != NULL && hsl_watch_is_damaged(POOL_WATCHED(pool, object, index)))
             return hsl_error_set(error, EUCLEAN,
                                  "%p of pool %u \"%s\" was written while free, or past its end",
-                                 hsl_pool_at(&pool->hot, index), pool->id, pool->item.name);
+                                 (void *)object, pool->id, pool->item.name);
     }
     return 0;
 }

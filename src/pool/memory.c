@@ -27,7 +27,7 @@ struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node)
 
     pool->shared = shared;
     pool->node = node;
-    pool->watched = shared->checked;
+    pool->checked = shared->checked;
     POKE(pool->carved, (uintptr_t)(pool + 1));
     own(pool, POOL_HEAD, run);
     return pool;
@@ -99,4 +99,16 @@ void hsl_pool_release(struct pool *pool, enum pool_part part)
         atomic_store(&pool->runs[part], next);
         hsl_supply_release(NULL, run);
     }
+}
+
+bool hsl_pool_charge(const struct pool_user *user, const struct pool *pool, size_t granules)
+{
+    return pool->budget == NULL ||
+           hsl_pools_charge(user->heap, user->lcore, pool->budget, granules);
+}
+
+void hsl_pool_repay(const struct pool *pool, size_t granules)
+{
+    if (pool->budget != NULL && granules != 0)
+        hsl_budget_repay(pool->budget, NULL, granules);
 }

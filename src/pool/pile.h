@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A lock-free stack of pointers, with room for all of a pool's, that never touches the objects.
+ * A pile is a Treiber stack of pointers, with room for all of a pool's, that never touches the
+ * objects.
  *
  * It is a chain of cells. A cell is a link word and then one pointer (narrow) or up to WIDE_OBJECTS
  * (wide). Wide cells make bulk calls a copy. There is a narrow cell for each object, and a thread

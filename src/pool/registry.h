@@ -14,7 +14,11 @@ static inline struct pool *pool_of_item(struct registry_item *item)
     return item != NULL ? (struct pool *)((char *)item - offsetof(struct pool, item)) : NULL;
 }
 
-/* hsl_pool_destroy(), by process `pid`. */
-void hsl_pool_close(struct hsl_pool *pool, int pid);
+/* hsl_pool_destroy(), by that process, but without waiting for its other threads. */
+void hsl_pool_close(const struct hsl_heap *heap, struct hsl_pool *pool);
+
+/* hsl_pool_walk(), by that process. */
+void hsl_pool_visit_all(const struct hsl_heap *heap, const struct hsl_pool *pool,
+                        hsl_pool_visitor *visit, void *context);
 
 #endif

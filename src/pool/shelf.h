@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One lcore's free objects of a pool, which any thread can take from it. The owner adds and takes
- * at the newest end, for one atomic a pair; others take the oldest.
+ * A shelf is a Chase-Lev work-stealing deque, bounded and in bulk: one lcore's free objects of a
+ * pool, which any thread can take from it. The owner adds and takes at the newest end, for one
+ * atomic a pair; others take the oldest.
  */
 #ifndef HSL_POOL_SHELF_H
 #define HSL_POOL_SHELF_H
@@ -14,11 +15,13 @@ struct shelf {
     alignas(CACHE_LINE) _Atomic uint64_t head;
     _Atomic uint32_t tail;
     uint32_t mask;
+    _Atomic uint32_t limit;     /* on the objects that its owner adds; at most mask + 1 */
     _Atomic int64_t puts, gets; /* by its owner, to and from the whole depot */
     struct shelf *next;         /* in the depot's list */
 
     alignas(CACHE_LINE) struct shelf *source; /* the owner takes from this one when it runs out */
     struct shelf *probed;
+    const void *owner; /* in a heap's pool, the lcore */
 
     alignas(CACHE_LINE) _Atomic uint64_t slots[];
 };
@@ -42,7 +45,9 @@ static inline size_t shelf_size(const struct shelf *shelf)
 
 static inline size_t shelf_room(const struct shelf *shelf)
 {
-    return shelf->mask + 1u - shelf_size(shelf);
+    size_t limit = PEEK(shelf->limit);
+
+    return limit - min_size(shelf_size(shelf), limit);
 }
 
 /* How many of `count` slots from `index` come before the array's end. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A pool's pile, shelves and registry, through the public interface. */
 #include "scenarios.h"
-#include "stage.h"
+#include "stage_pools.h"
 
 #define OBJECT 64
 
@@ -128,6 +128,109 @@ static void one_has_the_name(void)
     stage_check();
 }
 
+#define HALF_SLAB (32 * KIB) /* two objects to a span */
+
+static void ungrown(void)
+{
+    stage_open(4 * MIB);
+    stage_elastic_pool(0, 4, HALF_SLAB);
+}
+
+static void span_in_two_hands(void)
+{
+    ungrown();
+    stage_deal(0, HALF_SLAB, 1);
+    stage_deal(1, HALF_SLAB, 1);
+}
+
+static void span_half_free(void)
+{
+    ungrown();
+    stage_deal(0, HALF_SLAB, 1);
+}
+
+/* A guaranteed object and a whole span lie on thread 0's shelf. */
+static void span_shelved(void)
+{
+    stage_open(4 * MIB);
+    stage_elastic_pool(1, 3, HALF_SLAB);
+    act_attach(0, 0);
+    stage_deal(0, HALF_SLAB, 3);
+    act_give(0, 3);
+}
+
+/* Thread 1 uses another pool, whose next span will lie where thread 0's does now. */
+static void two_pools(void)
+{
+    span_half_free();
+
+    struct hsl_pool *first = hands[0].pool;
+
+    stage_elastic_pool(0, 4, HALF_SLAB);
+    hands[0].pool = hands[2].pool = first;
+}
+
+/* The pool can still reach exactly its greatest count, and leaves nothing behind. */
+static void elastic_check(void)
+{
+    struct hsl_pool_stats stats;
+
+    stage_verify_hands();
+    verify_consistent(stage);
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+        act_give(thread, SIZE_MAX);
+    hsl_pool_read_stats(hands[0].pool, &stats);
+    verify(stats.available == stats.count, "the pool's count is wrong");
+    stage_deal(0, HALF_SLAB, stats.max_count);
+    act_try(0, HALF_SLAB);
+    verify(hands[0].count == stats.max_count, "the pool grew too far");
+    stage_verify_hands();
+    hands[0].count = 0;
+    hsl_pool_destroy(hands[0].pool);
+    pool_is_gone();
+}
+
+static void give_and_grow_other(UNUSED unsigned thread, UNUSED size_t unused)
+{
+    act_give(0, 1);
+    act_take(1, HALF_SLAB);
+}
+
+static void each_has_its_own(void)
+{
+    for (unsigned thread = 1; thread <= 2; thread++) {
+        for (size_t i = 0; i < hands[thread].count; i++)
+            verify(hsl_pool_index(hands[thread].pool, hands[thread].items[i].at) != SIZE_MAX,
+                   "thread %u has another pool's object", thread);
+    }
+    act_give(1, SIZE_MAX);
+    hsl_pool_destroy(hands[1].pool);
+    elastic_check();
+}
+
+static void no_span_is_left(void)
+{
+    struct hsl_pool_stats stats;
+
+    hsl_pool_read_stats(hands[0].pool, &stats);
+    verify(stats.count == 0, "a span that is all free was kept");
+    elastic_check();
+}
+
+/* With no lcore, what is given goes straight to its span. */
+static void spans_end_with_their_objects(void)
+{
+    stage_verify_hands();
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+        act_give(thread, SIZE_MAX);
+    no_span_is_left();
+}
+
+static void take_from_first(UNUSED unsigned thread, UNUSED size_t unused)
+{
+    act_try(2, HALF_SLAB);
+}
+
 const struct scenario pool_scenarios[] = {
     {"pool: a cell returns to the top of the pile under a taker",
      pile_of_singles,
@@ -192,5 +295,41 @@ const struct scenario pool_scenarios[] = {
      one_has_the_name,
      1,
      2},
+    {"pool: two threads grow it",
+     ungrown,
+     {{{act_take, HALF_SLAB}}, {{act_take, HALF_SLAB}}},
+     spans_end_with_their_objects,
+     2,
+     4},
+    {"pool: two threads free the last of a span",
+     span_in_two_hands,
+     {{{act_give, 1}}, {{act_give, 1}}},
+     no_span_is_left,
+     EXHAUSTIVE,
+     EXHAUSTIVE},
+    {"pool: a span ends under a taker who frees it again",
+     span_half_free,
+     {{{act_give, 1}}, {{act_take, HALF_SLAB}, {act_give, 1}}},
+     no_span_is_left,
+     2,
+     4},
+    {"pool: a span passes to another pool under a taker",
+     two_pools,
+     {{{give_and_grow_other, 0}}, {{take_from_first, 0}}},
+     each_has_its_own,
+     2,
+     3},
+    {"pool: it gives back under its owner's get",
+     span_shelved,
+     {{{act_try, HALF_SLAB}}, {{act_shrink, 0}}},
+     elastic_check,
+     2,
+     3},
+    {"pool: destroyed while it gives back",
+     span_shelved,
+     {{{destroy, 0}}, {{act_shrink, 0}}},
+     pool_is_gone,
+     2,
+     3},
     {0},
 };

@@ -111,6 +111,8 @@ const struct allocator allocators[] = {
     OURS("hugeslab-pool-0",    "pool",    KIND_UNCACHED_POOL, SUITE_POOL, 2M),
     OURS("mempool-hugeslab",   "mempool", KIND_POOL,          SUITE_ALL,  2M, .variant = "hugeslab"),
     OURS("mempool-hugeslab-0", "mempool", KIND_UNCACHED_POOL, SUITE_POOL, 2M, .variant = "hugeslab"),
+    OURS("mempool-elastic",    "mempool", KIND_POOL,          SUITE_POOL, 2M, .variant = "hugeslab_elastic"),
+    OURS("mempool-elastic-0",  "mempool", KIND_UNCACHED_POOL, SUITE_POOL, 2M, .variant = "hugeslab_elastic"),
 
     PEER("glibc",    "malloc", KIND_MALLOC, SUITE_ALL, 2M,
          .settings = "GLIBC_TUNABLES=glibc.malloc.hugetlb=2"),

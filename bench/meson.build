@@ -48,3 +48,6 @@ bench_program = executable('hugeslab-bench',
     override_options: ['cpp_std=c++17'], kwargs: bench_options)
 install_man('../man/hugeslab-bench.1')
 subdir('scale')
+if dpdk_dep.found()
+    subdir('elastic')
+endif

@@ -6,6 +6,8 @@
 #include <rte_errno.h>
 #include <rte_mempool.h>
 
+#include <hugeslab/dpdk.h>
+
 #include "eal.h"
 #include "pools.h"
 
@@ -25,6 +27,7 @@ struct held_pool {
 
 static struct rte_mempool *pools[POOLS];
 static const char *driver;
+static struct hsl_dpdk *dpdk; /* of elastic mempools */
 
 static void pool_create(unsigned index, size_t size, size_t count, unsigned cache)
 {
@@ -44,9 +47,38 @@ static void pool_create(unsigned index, size_t size, size_t count, unsigned cach
                     rte_strerror(-result));
 }
 
+/* With nothing guaranteed, so that every object is one that the pool has grown by. */
+static void elastic_pool_create(unsigned index, size_t size, size_t count, unsigned cache)
+{
+    char name[RTE_MEMPOOL_NAMESIZE];
+    struct hsl_dpdk_elastic_config config = {.name = name, .max_count = count, .cache_size = cache};
+    struct hsl_error error;
+
+    snprintf(name, sizeof(name), "bench%zu", size);
+    pools[index] = hsl_dpdk_elastic_mempool_create(dpdk, &config, size, 0, (int)rte_socket_id(),
+                                                   RTE_MEMPOOL_F_NO_IOVA_CONTIG, &error);
+    if (pools[index] == NULL)
+        worker_fail("%s", error.message);
+}
+
+static void elastic_open(const struct plan *plan)
+{
+    struct hsl_error error;
+
+    eal_open(plan->cpus[0], plan->allocator.pages, plan->reservation);
+    dpdk = hsl_dpdk_create(&(struct hsl_dpdk_config){.bytes_per_node = plan->reservation}, &error);
+    if (dpdk == NULL)
+        worker_fail("%s", error.message);
+    pools_create(plan, elastic_pool_create);
+}
+
 static void adapter_open(const struct plan *plan)
 {
     driver = plan->allocator.variant;
+    if (strcmp(driver, "hugeslab_elastic") == 0) {
+        elastic_open(plan);
+        return;
+    }
     /* Loaded from here, not by -d, so that this program's run path finds it in a build tree. */
     if (plan->allocator.ours && dlopen("librte_mempool_hugeslab.so", RTLD_NOW) == NULL)
         worker_fail("%s", dlerror());

@@ -26,6 +26,7 @@ extern "C" {
 
 /* One process's view of a heap in EAL memory. */
 struct hsl_dpdk;
+struct hsl_budget;
 
 /* A zero field means its default. It may grow: a field that the library lacks gives E2BIG. */
 struct hsl_dpdk_config {
@@ -143,6 +144,58 @@ hsl_dpdk_mempool_create(struct hsl_dpdk *dpdk, const char *name, unsigned count,
                         rte_mempool_ctor_t *pool_init, void *pool_init_argument,
                         rte_mempool_obj_cb_t *object_init, void *object_init_argument, int socket,
                         unsigned flags);
+
+/* ---- Elastic mempools, which grow and shrink within the heap, on the data path ---- */
+
+/* A zero field means its default. */
+struct hsl_dpdk_elastic_config {
+    const char *name;    /* required; the heap's pool has it too */
+    unsigned count;      /* objects that are guaranteed */
+    unsigned max_count;  /* required; the mempool's `size` */
+    unsigned cache_size; /* DPDK's, for each lcore */
+    struct hsl_budget *budget;
+    /* Runs once, before any object is made. */
+    rte_mempool_ctor_t *pool_init;
+    /*
+     * Run on each new object, after rte_pktmbuf_init() if it is an mbuf, and before an object's
+     * memory goes back. Any thread may run them, beside others; they must not block or allocate.
+     */
+    rte_mempool_obj_cb_t *object_init;
+    rte_mempool_obj_cb_t *object_fini;
+    void *argument; /* of all three */
+};
+
+/*
+ * The other arguments are those of rte_pktmbuf_pool_create(). On failure returns NULL and sets
+ * rte_errno too: as hsl_pool_create() and rte_mempool_create_empty(), or ENOSPC if DPDK's table of
+ * mempool drivers is full.
+ */
+HSL_INLINE struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
+    struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config, uint16_t private_size,
+    uint16_t data_room_size, int socket, struct hsl_error *error);
+
+/* The same for any objects, with the other arguments of rte_mempool_create(). */
+HSL_INLINE struct rte_mempool *
+hsl_dpdk_elastic_mempool_create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config,
+                                unsigned object_size, unsigned private_size, int socket,
+                                unsigned flags, struct hsl_error *error);
+
+/*
+ * Gives this process its counterparts of the callbacks that another made the mempool with. Until
+ * then it can get and put, but not run what they are needed for. Returns 0, -EINVAL, -EEXIST or
+ * -ENOMEM.
+ */
+HSL_API int hsl_dpdk_elastic_set_callbacks(struct hsl_dpdk *dpdk, struct rte_mempool *mempool,
+                                           rte_mempool_obj_cb_t *object_init,
+                                           rte_mempool_obj_cb_t *object_fini, void *argument,
+                                           struct hsl_error *error);
+
+/*
+ * Call before rte_eth_rx_queue_setup(). Returns 0, or -ENOTSUP if the port is known not to work
+ * with the mempool; -ENODEV or -EINVAL.
+ */
+HSL_API int hsl_dpdk_port_check(uint16_t port, const struct rte_mempool *mempool,
+                                struct hsl_error *error);
 
 /*
  * ---- Counterparts of rte_malloc.h, with its arguments and defaults ----
@@ -281,6 +334,32 @@ HSL_INLINE void *hsl_rte_calloc(const char *type, size_t count, size_t size, uns
 HSL_INLINE void *hsl_rte_realloc(void *object, size_t size, unsigned align)
 {
     return hsl_rte_realloc_socket(object, size, align, SOCKET_ID_ANY);
+}
+
+HSL_API struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create_sized(
+    struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config, size_t size,
+    uint16_t private_size, uint16_t data_room_size, int socket, struct hsl_error *error);
+HSL_API struct rte_mempool *
+hsl_dpdk_elastic_mempool_create_sized(struct hsl_dpdk *dpdk,
+                                      const struct hsl_dpdk_elastic_config *config, size_t size,
+                                      unsigned object_size, unsigned private_size, int socket,
+                                      unsigned flags, struct hsl_error *error);
+
+HSL_INLINE struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
+    struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config, uint16_t private_size,
+    uint16_t data_room_size, int socket, struct hsl_error *error)
+{
+    return hsl_dpdk_elastic_pktmbuf_pool_create_sized(dpdk, config, sizeof(*config), private_size,
+                                                      data_room_size, socket, error);
+}
+
+HSL_INLINE struct rte_mempool *
+hsl_dpdk_elastic_mempool_create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config,
+                                unsigned object_size, unsigned private_size, int socket,
+                                unsigned flags, struct hsl_error *error)
+{
+    return hsl_dpdk_elastic_mempool_create_sized(dpdk, config, sizeof(*config), object_size,
+                                                 private_size, socket, flags, error);
 }
 
 #ifdef __cplusplus

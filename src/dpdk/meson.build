@@ -5,7 +5,7 @@ lazy_handles = static_library(
 hugeslab_dpdk_lib = both_libraries(
     'hugeslab-dpdk',
     'alloc.c', 'counterparts.c', 'exports.c', 'extbuf.c', 'heap.c', 'lcores.c', 'members.c',
-    'mempool.c', 'telemetry.c', 'zones.c',
+    'elastic.c', 'elastic_driver.c', 'mempool.c', 'port.c', 'telemetry.c', 'zones.c',
     # The default model would call __tls_get_addr() for each rte_lcore_id().
     c_args: ['-fno-semantic-interposition', '-ftls-model=initial-exec'],
     link_with: [hugeslab_thread_lib.get_shared_lib(), lazy_handles],

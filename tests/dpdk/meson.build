@@ -72,4 +72,5 @@ if plain_host_build
 endif
 
 subdir('adapter')
+subdir('elastic')
 subdir('observe')

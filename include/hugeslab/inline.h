@@ -44,9 +44,10 @@ struct hsl_stack {
 };
 
 /*
- * What a 64 KiB slab is used for. With offset = (uint32_t)address - start, a slot of its span that
- * has been in use begins at `address` exactly if offset * multiplier < facts >> HSL_BOUND_SHIFT:
- * Lemire's test of divisibility, with a lower bound. The low byte of `facts` is the class.
+ * What a 64 KiB slab is used for. The low bits of `facts` are a label, whose low byte is the class,
+ * and the rest is a bound. With offset = (uint32_t)address - start, a slot that has been in use
+ * begins at `address` exactly if offset * multiplier is below the bound: Lemire's test of
+ * divisibility, which also stops at the last such slot.
  */
 struct hsl_slab {
     uint64_t multiplier;
@@ -54,7 +55,7 @@ struct hsl_slab {
     uint32_t facts;
 };
 
-#define HSL_BOUND_SHIFT 11
+#define HSL_LABEL_BITS 0x7ffu
 
 /* What an lcore has been lent by a budget, and the most that it may hold, in units of 32 bytes. */
 struct hsl_credit {
@@ -76,7 +77,7 @@ struct hsl_lcore {
     size_t window_bytes;
     const struct hsl_slab *window_slabs;
     uint64_t free_mark; /* xor its address: the first word of a free, untagged object */
-    uint8_t queue_class[HSL_QUEUE_SLOTS];
+    uint32_t queue_class[HSL_QUEUE_SLOTS]; /* in the low byte */
     void *queue[HSL_QUEUE_SLOTS];
     /* By size: the offset of a stack from the start of this struct. */
     uint16_t tagged_stack[(HSL_TAGGED_MAX + HSL_TAG_BYTES) / 32];
@@ -155,6 +156,18 @@ HSL_PRIVATE const struct hsl_slab *hsl_window_slab(const struct hsl_lcore *lcore
     return slab;
 }
 
+/* These two order nothing: what they read of a live object's slab was set before it was had. */
+HSL_PRIVATE uint32_t hsl_slab_offset(const struct hsl_slab *slab, const void *object)
+{
+    return (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
+}
+
+HSL_PRIVATE bool hsl_slab_admits(const struct hsl_slab *slab, uint32_t offset, uint32_t *facts)
+{
+    *facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
+    return (offset * slab->multiplier | HSL_LABEL_BITS) < *facts;
+}
+
 /* size <= HSL_TAGGED_MAX */
 HSL_PRIVATE struct hsl_stack *hsl_tagged_stack(const struct hsl_lcore *lcore, size_t size)
 {
@@ -172,12 +185,12 @@ HSL_PRIVATE struct hsl_stack *hsl_aligned_stack(const struct hsl_lcore *lcore, s
 /* Whether a request takes a tagged class, and whether it takes one of hsl_aligned_stack(). */
 HSL_PRIVATE bool hsl_is_tagged(size_t size, size_t align)
 {
-    return align - 1 < 16 && (align & (align - 1)) == 0 && size <= HSL_TAGGED_MAX;
+    return align - 1 < 16 && (align & (align - 1)) == 0 && HSL_LIKELY(size <= HSL_TAGGED_MAX);
 }
 
 HSL_PRIVATE bool hsl_is_on_a_line(size_t size, size_t align)
 {
-    return (align == HSL_LINE || (align == 32 && size > 32)) && size <= HSL_ALIGNED_MAX;
+    return (align == HSL_LINE || (align == 32 && size > 32)) && HSL_LIKELY(size <= HSL_ALIGNED_MAX);
 }
 
 /* The newest object of a stack, or NULL. */
@@ -194,17 +207,22 @@ HSL_PRIVATE void *hsl_stack_pop(struct hsl_stack *stack)
 /* hsl_alloc_aligned() from the cache alone. */
 HSL_PRIVATE void *hsl_alloc_aligned_cached(struct hsl_lcore *lcore, size_t size, size_t align)
 {
-    void *object = NULL;
+    bool tagged = hsl_is_tagged(0, align);
 
-    if (HSL_LIKELY(hsl_is_tagged(size, align))) {
-        struct hsl_stack *stack = hsl_tagged_stack(lcore, size);
+    if (HSL_UNLIKELY(size > (tagged ? HSL_TAGGED_MAX : HSL_ALIGNED_MAX)))
+        return NULL;
+    if (!tagged && HSL_UNLIKELY(!hsl_is_on_a_line(size, align)))
+        return NULL;
+    struct hsl_stack *stack =
+        tagged ? hsl_tagged_stack(lcore, size) : hsl_aligned_stack(lcore, size);
+    void *object = hsl_stack_pop(stack);
 
-        if (HSL_LIKELY((object = hsl_stack_pop(stack)) != NULL))
-            *hsl_tag_of(object) = stack->tag;
-    } else if (HSL_LIKELY(hsl_is_on_a_line(size, align))) {
-        if (HSL_LIKELY((object = hsl_stack_pop(hsl_aligned_stack(lcore, size))) != NULL))
-            *(hsl_word *)object = 0; /* it held the free mark */
-    }
+    if (HSL_UNLIKELY(object == NULL))
+        return NULL;
+    if (tagged)
+        *hsl_tag_of(object) = stack->tag;
+    else
+        *(hsl_word *)object = 0; /* it held the free mark */
     return object;
 }
 
@@ -220,12 +238,19 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
     ptrdiff_t next = lcore->queue_next;
 
     *(void **)((uintptr_t)(lcore->queue + HSL_QUEUE_SLOTS) + next * sizeof(object)) = object;
-    __atomic_store_n(&(lcore->queue_class + HSL_QUEUE_SLOTS)[next], (uint8_t)size_class,
-                     __ATOMIC_RELAXED);
+    __atomic_store_n(
+        (uint32_t *)((uintptr_t)(lcore->queue_class + HSL_QUEUE_SLOTS) + next * sizeof(size_class)),
+        size_class, __ATOMIC_RELAXED);
     HSL_PUBLISH(lcore->queue_next, ++next);
     if (HSL_UNLIKELY(next == 0))
         HSL_FOR_LAYOUT(hsl_queue_file)(lcore);
 }
+
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* the user need not have written the word  \
+                                                        */
+#endif
 
 /* hsl_free() into the cache alone. False, with nothing changed, if that takes the slow path. */
 HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
@@ -242,14 +267,9 @@ HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
 
         if (HSL_UNLIKELY(slab == NULL))
             return false;
-        __asm__("" : "+r"(object)); /* or gcc warns that its first word may never have been set */
-        /* These order nothing: what they say of a live object's slot was set before it was had. */
-        uint32_t offset =
-            (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
         uint64_t mark = lcore->free_mark ^ (uintptr_t)object;
 
-        size_class = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
-        if (HSL_UNLIKELY(offset * slab->multiplier >= size_class >> HSL_BOUND_SHIFT) ||
+        if (HSL_UNLIKELY(!hsl_slab_admits(slab, hsl_slab_offset(slab, object), &size_class)) ||
             HSL_UNLIKELY(*(hsl_word *)object == mark))
             return false;
         *(hsl_word *)object = mark;
@@ -257,6 +277,8 @@ HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
     hsl_queue_add(lcore, object, size_class);
     return true;
 }
+
+#pragma GCC diagnostic pop
 
 HSL_INLINE void *hsl_alloc(struct hsl_lcore *lcore, size_t size)
 {

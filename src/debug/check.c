@@ -103,7 +103,7 @@ static bool is_labelled(struct run run, size_t position)
 {
     enum slab_kind kind = slab_kind(run.region, run.slab);
     struct run place = {run.region, run.slab + position};
-    uint32_t label = (1 << HSL_BOUND_SHIFT) - 1;
+    uint32_t label = HSL_LABEL_BITS;
 
     if (slab_is_free(place.region, place.slab))
         return false;

@@ -202,7 +202,8 @@ HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *
     const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, object);
     uint16_t *entry;
 
-    if (HSL_UNLIKELY(slab == NULL) || HSL_UNLIKELY(!slab_is_detoured(slab, object)) ||
+    if (HSL_UNLIKELY(slab == NULL) ||
+        HSL_UNLIKELY(!(hsl_slab_offset(slab, object) & SLAB_DETOUR)) ||
         HSL_UNLIKELY((entry = owner_entry(lcore->window, object)) == NULL) ||
         HSL_UNLIKELY(hsl_budget_pop(&lcore->hot, budget, stack) == NULL))
         return NULL;

@@ -109,23 +109,21 @@ struct likeness {
     uint64_t multiplier, origin, bound, mark;
 };
 
-/* These loads order nothing, as in hsl_free_cached(). */
 HSL_PRIVATE struct likeness untagged_likeness(const struct hsl_lcore *hot, const void *object)
 {
     const struct hsl_slab *slab = hsl_window_slab(hot, object);
 
     if (HSL_UNLIKELY(slab == NULL))
         return (struct likeness){.size_class = CLASS_FOREIGN};
-    uint32_t offset = (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
-    uint32_t facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
+    uint32_t offset = hsl_slab_offset(slab, object), facts;
 
-    if (HSL_UNLIKELY(offset * slab->multiplier >= facts >> HSL_BOUND_SHIFT))
+    if (HSL_UNLIKELY(!hsl_slab_admits(slab, offset, &facts)))
         return (struct likeness){.size_class = CLASS_FOREIGN};
     return (struct likeness){
         .size_class = facts & 0xff,
         .multiplier = slab->multiplier,
         .origin = ((uintptr_t)object - offset) * slab->multiplier,
-        .bound = facts >> HSL_BOUND_SHIFT,
+        .bound = facts & ~HSL_LABEL_BITS,
         .mark = hot->free_mark,
     };
 }

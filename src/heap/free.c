@@ -115,14 +115,12 @@ HSL_PRIVATE bool free_detoured(struct lcore *lcore, void *pointer)
 
     if (slab == NULL)
         return false;
-    /* As in hsl_free_cached(), these order nothing. */
-    uint32_t offset =
-        (uint32_t)(uintptr_t)pointer - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);
-    uint32_t facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
     uint64_t mark = lcore->hot.free_mark ^ (uintptr_t)pointer;
+    uint32_t facts;
 
-    if ((offset & ~SLAB_DETOUR) * slab->multiplier >= facts >> HSL_BOUND_SHIFT ||
-        *(hsl_word *)pointer == mark)
+    if (HSL_UNLIKELY(
+            !hsl_slab_admits(slab, hsl_slab_offset(slab, pointer) & ~SLAB_DETOUR, &facts)) ||
+        HSL_UNLIKELY(*(hsl_word *)pointer == mark))
         return false;
     unsigned size_class = facts & 0xff;
     uint16_t *entry = owner_entry(lcore->window, pointer);

@@ -42,25 +42,24 @@ __attribute__((noinline)) static void look_ahead(struct lcore *lcore)
     for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++)
         prefetch_to_write((void *)((intptr_t)lcore->hot.queue[slot] +
                                    (ptrdiff_t)lcore->lookahead *
-                                       hsl_classes[lcore->hot.queue_class[slot]].stride));
+                                       hsl_classes[(uint8_t)lcore->hot.queue_class[slot]].stride));
 }
 
 /* Files a full queue of one class by a copy, if its stack has the room. */
 static bool file_alike(struct lcore *lcore)
 {
-    const uint8_t *classes = lcore->hot.queue_class;
-    unsigned size_class = classes[0];
-    uint64_t words[HSL_QUEUE_SLOTS / 8], unlike = 0;
+    const uint32_t *classes = lcore->hot.queue_class;
+    uint8_t size_class = (uint8_t)classes[0];
+    uint32_t unlike = 0;
 
     /* One branch, which mixed classes hardly ever pass. */
     for (size_t slot = 7; slot < HSL_QUEUE_SLOTS; slot += HSL_QUEUE_SLOTS / 4)
-        unlike |= classes[slot] ^ size_class;
-    if (unlike != 0)
+        unlike |= classes[slot] ^ classes[0];
+    if ((uint8_t)unlike != 0)
         return false;
-    memcpy(words, classes, sizeof(words));
-    for (size_t word = 0; word < COUNT_OF(words); word++)
-        unlike |= words[word] ^ size_class * (UINT64_MAX / 0xff);
-    if (unlike != 0 || stack_room(&lcore->stacks[size_class]) < HSL_QUEUE_SLOTS)
+    for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++)
+        unlike |= classes[slot] ^ classes[0];
+    if ((uint8_t)unlike != 0 || stack_room(&lcore->stacks[size_class]) < HSL_QUEUE_SLOTS)
         return false;
     void **top = lcore->stacks[size_class].top;
 
@@ -122,7 +121,7 @@ __attribute__((noinline)) static void file_each(struct lcore *lcore, size_t slot
     uint32_t foreign = 0;
 
     for (; slot < end; slot++) {
-        unsigned size_class = lcore->hot.queue_class[slot];
+        unsigned size_class = (uint8_t)lcore->hot.queue_class[slot];
 
         if (HSL_LIKELY(stack_try_push(&lcore->stacks[size_class], lcore->hot.queue[slot])))
             continue;
@@ -143,9 +142,15 @@ HSL_PRIVATE void file(struct lcore *lcore, size_t start, size_t end)
     if (HSL_UNLIKELY(lcore->lookahead_filings != 0))
         look_ahead(lcore);
     if (!file_alike(lcore)) {
+        struct hsl_stack *stacks = lcore->stacks;
+
+        __asm__("" : "+r"(stacks));
 #pragma GCC unroll 64
         for (size_t slot = 0; slot < HSL_QUEUE_SLOTS; slot++) {
-            if (HSL_UNLIKELY(!stack_try_push(&lcore->stacks[lcore->hot.queue_class[slot]],
+            size_t offset = (uint8_t)lcore->hot.queue_class[slot] * sizeof(struct hsl_stack);
+
+            __asm__("" : "+r"(offset)); /* or gcc works the address out twice */
+            if (HSL_UNLIKELY(!stack_try_push((struct hsl_stack *)((char *)stacks + offset),
                                              lcore->hot.queue[slot]))) {
                 file_each(lcore, slot, HSL_QUEUE_SLOTS);
                 return;

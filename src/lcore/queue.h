@@ -46,7 +46,7 @@ static inline size_t queue_length(const struct lcore *lcore)
 /* node << 8 | class, of the object in a slot. */
 static inline unsigned queue_key(const struct lcore *lcore, size_t slot)
 {
-    unsigned size_class = __atomic_load_n(&lcore->hot.queue_class[slot], __ATOMIC_RELAXED);
+    unsigned size_class = (uint8_t)__atomic_load_n(&lcore->hot.queue_class[slot], __ATOMIC_RELAXED);
 
     return size_class == CLASS_FOREIGN ? PEEK(lcore->foreign[slot])
                                        : (unsigned)lcore->node->id << 8 | size_class;

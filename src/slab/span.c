@@ -106,14 +106,17 @@ uint64_t hsl_span_close(struct run span, bool private)
     return 0;
 }
 
-/* Times the stride, this wraps to a number from 1 to the stride, by which each slot's test grows.
+#define BOUND_UNIT (HSL_LABEL_BITS + 1)
+
+/* Times the stride, this wraps to what each slot adds to the product: BOUND_UNIT or a little more.
  */
 static uint64_t multiplier_for(size_t stride)
 {
-    return UINT64_MAX / stride + 1 + is_power_of_two(stride);
+    return UINT64_MAX / stride + 2 + BOUND_UNIT / stride;
 }
 
-/* The stores order nothing: hsl_span_open() publishes them. A bound of 1 admits the first slot. */
+/* The stores order nothing: hsl_span_open() publishes them. The least bound admits the first slot.
+ */
 void hsl_span_label(struct run span, unsigned size_class)
 {
     bool tagged = class_is_tagged(size_class);
@@ -126,8 +129,7 @@ void hsl_span_label(struct run span, unsigned size_class)
         slab->multiplier = multiplier;
         __atomic_store_n(&slab->start, size_class >= FIRST_BIG_CLASS ? start ^ SLAB_DETOUR : start,
                          __ATOMIC_RELAXED);
-        __atomic_store_n(&slab->facts,
-                         (uint32_t)!tagged << HSL_BOUND_SHIFT | SLAB_SPAN << 8 | size_class,
+        __atomic_store_n(&slab->facts, (tagged ? 0 : BOUND_UNIT) | SLAB_SPAN << 8 | size_class,
                          __ATOMIC_RELAXED);
     }
 }
@@ -137,15 +139,14 @@ void hsl_span_admit(struct run span, const void *last)
 {
     struct hsl_slab *slab = &span.region->slabs[span.slab];
     size_t offset = (size_t)((const char *)last - run_address(span));
-    uint32_t bound = (uint32_t)(offset * slab->multiplier) + 1;
+    uint32_t bound = ((uint32_t)(offset * slab->multiplier) | HSL_LABEL_BITS) + 1;
 
     for (const struct hsl_slab *end = slab + offset / SLAB_BYTES + 1; slab < end; slab++) {
         uint32_t facts = __atomic_load_n(&slab->facts, __ATOMIC_RELAXED);
 
-        while ((facts >> HSL_BOUND_SHIFT) - 1 < bound - 1 &&
-               !__atomic_compare_exchange_n(
-                   &slab->facts, &facts, bound << HSL_BOUND_SHIFT | facts % (1 << HSL_BOUND_SHIFT),
-                   true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        while (facts >= BOUND_UNIT && facts < bound &&
+               !__atomic_compare_exchange_n(&slab->facts, &facts, bound | (facts & HSL_LABEL_BITS),
+                                            true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
             continue;
     }
 }

@@ -203,7 +203,7 @@ HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *
     uint16_t *entry;
 
     if (HSL_UNLIKELY(slab == NULL) ||
-        HSL_UNLIKELY(!(hsl_slab_offset(slab, object) & SLAB_DETOUR)) ||
+        HSL_UNLIKELY(!slab_is_detoured(slab, object)) ||
         HSL_UNLIKELY((entry = owner_entry(lcore->window, object)) == NULL) ||
         HSL_UNLIKELY(hsl_budget_pop(&lcore->hot, budget, stack) == NULL))
         return NULL;

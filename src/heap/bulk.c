@@ -117,7 +117,9 @@ HSL_PRIVATE struct likeness untagged_likeness(const struct hsl_lcore *hot, const
         return (struct likeness){.size_class = CLASS_FOREIGN};
     uint32_t offset = hsl_slab_offset(slab, object), facts;
 
-    if (HSL_UNLIKELY(!hsl_slab_admits(slab, offset, &facts)))
+    /* The likeness covers the whole span, so no slab of it may hold objects of a budget. */
+    if (HSL_UNLIKELY(!hsl_slab_admits(slab, offset, &facts)) ||
+        HSL_UNLIKELY(slab_is_detoured(slab - offset / SLAB_BYTES, object)))
         return (struct likeness){.size_class = CLASS_FOREIGN};
     return (struct likeness){
         .size_class = facts & 0xff,

@@ -151,13 +151,17 @@ void hsl_span_admit(struct run span, const void *last)
     }
 }
 
+/* Release: the detour of the span's first slab. Pairs with the acquire in slab_is_detoured(). */
 void hsl_slab_detour(struct run place)
 {
-    uint32_t start = (uint32_t)(uintptr_t)run_address(span_at(place)) ^ SLAB_DETOUR;
+    struct run span = span_at(place);
+    uint32_t start = (uint32_t)(uintptr_t)run_address(span) ^ SLAB_DETOUR;
+    struct hsl_slab *slabs = place.region->slabs;
 
-    /* Orders nothing: whatever hands the caller's object to another thread publishes it. */
-    if (slab_start(place.region, place.slab) != start)
-        __atomic_store_n(&place.region->slabs[place.slab].start, start, __ATOMIC_RELAXED);
+    if (!slab_is_detoured(&slabs[place.slab], run_address(place))) {
+        __atomic_store_n(&slabs[span.slab].start, start, __ATOMIC_RELEASE);
+        __atomic_store_n(&slabs[place.slab].start, start, __ATOMIC_RELEASE);
+    }
 }
 
 static uint64_t read_slots(const _Atomic uint64_t *words, size_t index)

@@ -85,6 +85,13 @@ static inline uint32_t slab_start(const struct region *region, size_t slab)
     return __atomic_load_n(&region->slabs[slab].start, __ATOMIC_RELAXED);
 }
 
+/* `address` lies in the slab's span. Acquire: pairs with hsl_slab_detour(). */
+static inline bool slab_is_detoured(const struct hsl_slab *slab, const void *address)
+{
+    return ((uint32_t)(uintptr_t)address - __atomic_load_n(&slab->start, __ATOMIC_ACQUIRE)) &
+           SLAB_DETOUR;
+}
+
 /* The span that a slab of kind SLAB_SPAN belongs to. */
 static inline struct run span_at(struct run place)
 {

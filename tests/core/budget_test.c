@@ -170,6 +170,22 @@ TEST(a_budget_at_its_limit_fails_nobody_else)
     assert_int_equal(node_stats(HSL_NODE_ANY).events.failed_allocations, 0);
 }
 
+/* Their span has several slabs, and only the last one holds an object of a budget. */
+TEST(a_bulk_free_that_begins_with_a_plain_object_repays_the_others)
+{
+    void *objects[48];
+
+    fixture_open(256 * MIB);
+    struct hsl_budget *budget = create("flows", 16 * MIB);
+
+    for (size_t i = 0; i + 1 < COUNT_OF(objects); i++)
+        objects[i] = allocate(the.lcore, 2048, 64);
+    objects[COUNT_OF(objects) - 1] = charge(the.lcore, budget, 2048, 64);
+    assert_true(hsl_budget_used(budget) > 2048);
+    hsl_free_bulk(the.lcore, objects, COUNT_OF(objects));
+    assert_int_equal(hsl_budget_used(budget), 0);
+}
+
 TEST(a_full_heap_charges_nothing)
 {
     void *burst[64];
@@ -378,6 +394,7 @@ int main(void)
         HEAP_TEST(objects_of_many_budgets_and_of_none_share_spans),
         HEAP_TEST(sleeping_lcores_bring_the_limit_no_nearer_than_a_tenth),
         HEAP_TEST(a_budget_at_its_limit_fails_nobody_else),
+        HEAP_TEST(a_bulk_free_that_begins_with_a_plain_object_repays_the_others),
         HEAP_TEST(a_full_heap_charges_nothing),
         HEAP_TEST(a_limit_below_what_is_used_refuses_until_enough_is_freed),
         HEAP_TEST(realloc_keeps_the_budget_and_is_charged_the_difference),

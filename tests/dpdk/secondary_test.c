@@ -262,8 +262,9 @@ TEST(a_kill_between_calls_loses_exactly_what_it_reports)
     heap_setup(NULL);
     kill_and_recover(start_until_ready("hoard"), &total);
     assert_int_equal(total.in_use, heap_stats().in_use);
-    /* The checked build's guard zones count too. */
-    assert_in_range(total.in_use, board->hoarded, board->hoarded * (HSL_CHECKED ? 2 : 1));
+    /* An object counts with its share of its span's tail, and with any guard zone. */
+    assert_in_range(total.in_use, board->hoarded,
+                    board->hoarded + board->hoarded / (HSL_CHECKED ? 1 : 128));
     assert_int_equal(hsl_dpdk_destroy(dpdk, NULL), 0);
 }
 

@@ -213,7 +213,9 @@ static bool enter_owner(const struct search *search, void *object, const struct 
     struct account *account = lcore_account(search->lcore);
     bool large = search->size_class == CLASS_LARGE;
 
-    if (!hsl_owners_provide(place.region, object)) {
+    while (!hsl_owners_provide(place.region, object)) {
+        if (hsl_pools_give_back(search->heap, search->lcore, node_of(place.region)))
+            continue;
         if (large)
             hsl_supply_release(account, place);
         else

@@ -12,10 +12,12 @@ __attribute__((cold)) static struct pool_cache *make_cache(struct lcore *lcore, 
 {
     size_t slots = pool->checked ? 0 : min_size(pool->cache_size, pool->max_count);
     size_t bytes = align_up(sizeof(struct pool_cache) + slots * sizeof(void *), CACHE_LINE);
-    struct pool_cache *cache = hsl_pool_carve_head(pool, bytes + depot_shelf_bytes(&pool->depot));
+    struct pool_cache *cache;
 
-    if (cache == NULL)
-        return NULL;
+    while ((cache = hsl_pool_carve_head(pool, bytes + depot_shelf_bytes(&pool->depot))) == NULL) {
+        if (!hsl_pools_give_back(lcore->heap, lcore, pool->node))
+            return NULL;
+    }
     memset(cache, 0, sizeof(*cache));
     cache->shelf = hsl_depot_add_shelf(&pool->depot, (char *)cache + bytes);
     cache->shelf->owner = &lcore->hot;
@@ -200,12 +202,16 @@ static void flush(const struct registrar *registrar, struct lcore *lcore, unsign
         shelf_pop(cache->shelf, cache->objects, 0);
         cache->refilling = false;
     }
-    if (cache != NULL && pool_cache_count(cache) != 0) {
+    if (cache != NULL && (pool_cache_count(cache) != 0 ||
+                          (pool_is_elastic(pool) && shelf_size(cache->shelf) != 0))) {
         struct pin working = hsl_registry_pin(registrar, id, PIN_TO_WORK);
 
         if (working.item != NULL) {
-            hsl_pool_cache_empty(&(struct pool_user){.heap = lcore->heap, .lcore = lcore}, pool,
-                                 cache);
+            struct pool_user user = {.heap = lcore->heap, .lcore = lcore};
+
+            hsl_pool_cache_empty(&user, pool, cache);
+            if (pool_is_elastic(pool))
+                hsl_elastic_trim(&user, pool, cache->shelf, 0);
             hsl_registry_unpin(registrar, working);
         }
     }

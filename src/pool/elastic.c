@@ -65,11 +65,8 @@ static size_t send_home(struct pool_user *user, struct pool *pool, void *const *
     return grown;
 }
 
-/*
- * Sends the oldest home until at most `keep` are left. Returns how many went to spans. Guaranteed
- * objects move first and stay counted, so that a get which misses them looks again.
- */
-static size_t trim(struct pool_user *user, struct pool *pool, struct shelf *shelf, size_t keep)
+/* Guaranteed objects move first and stay counted, so that a get which misses them looks again. */
+size_t hsl_elastic_trim(struct pool_user *user, struct pool *pool, struct shelf *shelf, size_t keep)
 {
     size_t size = shelf_size(shelf), grown = 0;
 
@@ -127,7 +124,7 @@ static bool limit_shelves(struct pool_user *user, struct pool *pool, void *total
     {
         if (PEEK(shelf->limit) > limit) {
             POKE(shelf->limit, (uint32_t)limit);
-            trim(user, pool, shelf, limit);
+            hsl_elastic_trim(user, pool, shelf, limit);
         }
     }
     return true;
@@ -161,8 +158,8 @@ void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_ca
     POKE(cache->shelf->limit, (uint32_t)limit);
     /* Room for a batch at least, so that the next puts need not come here. */
     if (shelf_size(cache->shelf) > limit - shelved)
-        shed +=
-            trim(user, pool, cache->shelf, limit - max_size(shelved, min_size(BATCH, limit / 2)));
+        shed += hsl_elastic_trim(user, pool, cache->shelf,
+                                 limit - max_size(shelved, min_size(BATCH, limit / 2)));
     if (shelved != 0) {
         shelf_push(cache->shelf, objects + count - shelved, shelved);
         shelf_count_puts(cache->shelf, shelved);
@@ -206,7 +203,7 @@ static bool give_back(struct pool_user *user, struct pool *pool, void *context)
     FOR_EACH_SHELF(shelf, &pool->depot)
     {
         for (size_t left = shelf_size(shelf); left != 0 && user->released < ENOUGH_SLABS;)
-            trim(user, pool, shelf, left -= min_size(left, BATCH));
+            hsl_elastic_trim(user, pool, shelf, left -= min_size(left, BATCH));
     }
     return user->released < ENOUGH_SLABS;
 }

@@ -28,6 +28,10 @@ size_t hsl_elastic_fetch(struct pool_user *user, struct pool *pool, struct pool_
 void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_cache *cache,
                        void *const *objects, size_t count);
 
+/* Sends a shelf's oldest home until at most `keep` are left. Returns how many went to spans. */
+size_t hsl_elastic_trim(struct pool_user *user, struct pool *pool, struct shelf *shelf,
+                        size_t keep);
+
 /* One more step of the heap's long path, from `*step` 0 on. False when nothing is left to try. */
 bool hsl_pools_make_room(const struct hsl_heap *heap, struct lcore *lcore, struct node *node,
                          unsigned *step);

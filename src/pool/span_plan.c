@@ -8,6 +8,21 @@
 #define HEADROOM 8
 #define LEAST_SLABS 2048
 
+/* In slabs. */
+static size_t best_length(size_t stride, size_t header)
+{
+    size_t fewest = max_size(divide_up(stride + header, SLAB_BYTES), 1), best = fewest;
+
+    for (size_t slabs = fewest; slabs < fewest + LENGTHS && slabs <= SUPERSLAB_SLABS; slabs++) {
+        if (span_objects(slabs, stride, header) * best > span_objects(best, stride, header) * slabs)
+            best = slabs;
+        if (span_objects(best, stride, header) * stride >=
+            best * (SLAB_BYTES - SLAB_BYTES / WASTE_SHARE))
+            break;
+    }
+    return best;
+}
+
 struct span_plan hsl_pool_spans_plan(const struct node *node, bool checked,
                                      const struct pool_shape *shape, size_t header,
                                      size_t max_count)
@@ -16,19 +31,9 @@ struct span_plan hsl_pool_spans_plan(const struct node *node, bool checked,
 
     if (max_count == shape->count)
         return plan;
-    size_t fewest = max_size(divide_up(shape->stride + header, SLAB_BYTES), 1), best = fewest;
+    size_t best = best_length(shape->stride, header);
 
-    plan.capacity = max_size(span_objects(fewest, shape->stride, header), 1);
-    for (size_t slabs = fewest; slabs < fewest + LENGTHS && slabs <= SUPERSLAB_SLABS; slabs++) {
-        size_t capacity = span_objects(slabs, shape->stride, header);
-
-        if (capacity * best > plan.capacity * slabs) {
-            best = slabs;
-            plan.capacity = capacity;
-        }
-        if (plan.capacity * shape->stride >= best * (SLAB_BYTES - SLAB_BYTES / WASTE_SHARE))
-            break;
-    }
+    plan.capacity = max_size(span_objects(best, shape->stride, header), 1);
     /* The checked mode has a word for each object, which is too much to keep for a larger node. */
     size_t node_slabs = node_capacity(node) / SLAB_BYTES;
     size_t most = checked ? node_slabs : max_size(node_slabs * HEADROOM, LEAST_SLABS);

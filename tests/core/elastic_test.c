@@ -195,6 +195,9 @@ TEST(objects_that_go_round_are_not_made_again)
             made = census.made;
     }
     assert_int_equal(census.made, made);
+    hsl_lcore_flush(the.lcore);
+    hsl_lcore_flush(the.other);
+    assert_int_equal(pool_stats(pool).count, 0);
     destroy_counted(pool);
 }
 

@@ -8,6 +8,7 @@
 
 #include <valgrind/callgrind.h>
 
+#include <hugeslab/budget.h>
 #include <hugeslab/thread.h>
 
 #define LIVE 64
@@ -21,6 +22,7 @@ static struct {
 } steps[PAIRS];
 static struct hsl_heap *heap;
 static struct hsl_lcore *other;
+static struct hsl_budget *budget;
 static struct hsl_pool *pool;
 
 /* Defines a function that replaces random live objects by others of 16 to 1024 bytes. */
@@ -49,6 +51,10 @@ REPLACING(tiny, hsl_alloc(handle, size), hsl_free(handle, object))
 REPLACING(mid, hsl_alloc(handle, size * 32), hsl_free(handle, object))
 REPLACING(thread, hsl_thread_malloc(size), hsl_thread_free(object))
 REPLACING(aligned, hsl_alloc_aligned(handle, size, 64), hsl_free(handle, object))
+REPLACING(big, hsl_alloc(handle, 32768 + size * 200), hsl_free(handle, object))
+REPLACING(charged, hsl_budget_alloc(handle, budget, size), hsl_free(handle, object))
+REPLACING(charged_aligned, hsl_budget_alloc_aligned(handle, budget, size, 64), hsl_free(handle, object))
+REPLACING(thread_aligned, hsl_thread_aligned_alloc(64, size), hsl_thread_free(object))
 REPLACING(large, hsl_alloc(handle, size * 8192), hsl_free(handle, object))
 REPLACING(pooled, hsl_pool_get(handle, pool), object ? hsl_pool_put(handle, pool, object) : (void)0)
 REPLACING(no_lcore, hsl_heap_alloc(heap, size), hsl_heap_free(heap, object))
@@ -58,6 +64,15 @@ __attribute__((noinline)) static void bulk(void *handle, void **slots)
     for (size_t i = 0; i < PAIRS / BURST; i++) {
         if (hsl_alloc_bulk(handle, steps[i].size, slots, BURST) != 0)
             errx(EXIT_FAILURE, "bulk: the heap is full");
+        hsl_free_bulk(handle, slots, BURST);
+    }
+}
+
+__attribute__((noinline)) static void aligned_bulk(void *handle, void **slots)
+{
+    for (size_t i = 0; i < PAIRS / BURST; i++) {
+        if (hsl_alloc_bulk_aligned(handle, steps[i].size, 64, slots, BURST) != 0)
+            errx(EXIT_FAILURE, "aligned-bulk: the heap is full");
         hsl_free_bulk(handle, slots, BURST);
     }
 }
@@ -109,7 +124,7 @@ static void measure(const char *name, void (*path)(void *handle, void **slots), 
 
 int main(void)
 {
-    struct hsl_config config = {.bytes_per_node = (size_t)512 << 20, .pages = HSL_PAGES_4K};
+    struct hsl_config config = {.bytes_per_node = (size_t)2 << 30, .pages = HSL_PAGES_4K};
     struct hsl_error error;
     unsigned short seed[3] = {1, 2, 3};
 
@@ -127,6 +142,9 @@ int main(void)
     measure("mid", mid, lcore);
     measure("thread", thread, NULL);
     measure("aligned", aligned, lcore);
+    measure("thread-aligned", thread_aligned, NULL);
+    measure("aligned-bulk", aligned_bulk, lcore);
+    measure("big", big, lcore);
     measure("large", large, lcore);
     measure("bulk", bulk, lcore);
     measure("no-lcore", no_lcore, NULL);
@@ -139,5 +157,11 @@ int main(void)
         errx(EXIT_FAILURE, "%s", error.message);
     measure("remote", remote, lcore);
     measure("surge", surge, lcore);
+
+    /* Last, as the slabs that have held a budget's objects are slower for all. */
+    if ((budget = hsl_budget_create(heap, NULL, (size_t)1 << 30, &error)) == NULL)
+        errx(EXIT_FAILURE, "%s", error.message);
+    measure("budget", charged, lcore);
+    measure("budget-aligned", charged_aligned, lcore);
     return EXIT_SUCCESS;
 }

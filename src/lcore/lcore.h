@@ -27,6 +27,7 @@ struct lcore {
     _Atomic uint16_t limit[CLASSES];
     uint16_t position[CLASSES]; /* of its bottom in stack_block */
     unsigned classes_placed;    /* none from here on has had a limit */
+    unsigned block_slots;
     size_t block_used;
     _Atomic(void **) stack_block; /* NULL while the node cannot spare one */
     void *no_stack[1];            /* NULL: what lies below the top of a stack not in use */
@@ -45,6 +46,7 @@ struct lcore {
     /* See large.c. */
     unsigned large_turns;
     unsigned run_victim;
+    int16_t run_lengths[RUN_SLOTS]; /* as it left them; another thread may have taken some since */
 
     uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a cache */
 

@@ -3,7 +3,8 @@
 
 #include "node/runs.h"
 
-#define BLOCK_SLOTS (SLAB_BYTES / sizeof(void *))
+/* With this much of the node for each lcore, a block has two slabs. */
+#define ROOMY_SHARE (64 * MIB)
 /* A block leaves room for any small object, or it could take what its caller came for. */
 #define SLABS_LEFT (UNTAGGED_MAX / SLAB_BYTES)
 
@@ -65,7 +66,7 @@ void hsl_stack_set_limit(struct lcore *lcore, unsigned size_class, size_t limit)
 
 size_t hsl_stacks_spare(const struct lcore *lcore)
 {
-    return BLOCK_SLOTS - min_size(lcore->block_used + 1, BLOCK_SLOTS);
+    return lcore->block_slots - min_size(lcore->block_used + 1, lcore->block_slots);
 }
 
 void hsl_stacks_reset(struct lcore *lcore)
@@ -83,15 +84,17 @@ void hsl_stacks_reset(struct lcore *lcore)
     lcore->granted = 0;
 }
 
-/* All blocks together take at most 1/16 of a node; further lcores go without, and cache nothing. */
+/* A node has a block for each MiB at most; further lcores go without, and cache nothing. */
 void hsl_stacks_find_block(struct lcore *lcore)
 {
     struct node *node = lcore->node;
     size_t allowed = max_size((size_t)PEEK(node->arena.slabs) / 16, 2);
+    size_t slabs = node_share(node) >= ROOMY_SHARE && !PEEK(node->tight) ? 2 : 1;
     struct run run = {0};
 
+    lcore->block_slots = (unsigned)(slabs * SLAB_BYTES / sizeof(void *));
     if ((size_t)count_add(&node->stack_blocks, 1) <= allowed && node_free_slabs(node) > SLABS_LEFT)
-        run = hsl_supply_claim(node, &lcore->account, SLAB_METADATA, 1, 1);
+        run = hsl_supply_claim(node, &lcore->account, SLAB_METADATA, slabs, 1);
     if (run.region != NULL)
         POKE_IN_ORDER(lcore->stack_block, (void **)run_address(run));
     else

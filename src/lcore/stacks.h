@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Where an lcore's stacks lie: in one slab, back to back in class order, each a NULL and then as
+ * Where an lcore's stacks lie: in one block, back to back in class order, each a NULL and then as
  * many slots as its limit. A class whose limit is 0 takes no room.
  */
 #ifndef HSL_LCORE_STACKS_H

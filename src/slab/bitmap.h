@@ -11,10 +11,12 @@
 /* The lowest `count` of the set bits, or all of them. */
 static inline uint64_t lowest_bits(uint64_t bits, size_t count)
 {
-    if (count >= 64)
+    if (count >= 64 || bits == 0)
         return bits;
-    uint64_t rest = bits;
+    uint64_t rest = bits, row = (((uint64_t)1 << count) - 1) << __builtin_ctzll(bits);
 
+    if ((bits & row) == row)
+        return row;
     while (count-- > 0 && rest != 0)
         rest &= rest - 1;
     return bits ^ rest;

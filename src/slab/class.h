@@ -20,8 +20,9 @@
 #define CLASS_LARGE CLASSES /* runs of slabs; counted by the slab */
 #define CLASS_PRIVATE 255   /* of a span that belongs to a pool */
 #define UNTAGGED_MAX (256 * KIB)
-#define BIG_STEP 256 /* sizes of big classes are rounded to this before their class is looked up   \
-                      */
+#define BIG_STEP                                                                                   \
+    256 /* sizes of big classes are rounded to this before their class is looked up                \
+         */
 
 struct size_class {
     uint32_t stride;

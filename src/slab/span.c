@@ -7,6 +7,12 @@
 
 #include "slab/bitmap.h"
 
+static void list_slots(void **objects, char *first, size_t stride, size_t count)
+{
+    for (size_t i = 0; i < count; i++, first += stride)
+        objects[i] = first;
+}
+
 uint64_t hsl_span_open(struct run span, unsigned size_class, size_t stride, size_t first_offset,
                        void **objects, size_t wanted)
 {
@@ -16,15 +22,13 @@ uint64_t hsl_span_open(struct run span, unsigned size_class, size_t stride, size
     size_t count = min_size(wanted, capacity);
     uint64_t state = (uint64_t)slabs << 34 | SPAN_SLOTS * SPAN_PHASE_UNIT |
                      (uint64_t)size_class << 24 | capacity << 12 | (capacity - count);
-    char *object = run_address(span) + first_offset;
 
     descriptor->first_offset = (uint32_t)first_offset;
     descriptor->stride = (uint32_t)stride;
     descriptor->reciprocal = UINT32_MAX / (uint32_t)stride + 1;
     for (size_t word = 0; word < divide_up(capacity, 64); word++)
         POKE(descriptor->free_slots[word], bitmap_range(word, count, capacity));
-    for (size_t i = 0; i < count; i++, object += stride)
-        objects[i] = object;
+    list_slots(objects, run_address(span) + first_offset, stride, count);
     /* Publishes the descriptor and the labels to whoever takes. */
     atomic_store(&descriptor->state, state);
     return state;
@@ -38,9 +42,19 @@ static void claim_slots(struct run span, uint64_t state, void **objects, size_t 
 
     /* Goes round again only if another taker got the bits ahead, and a giver set some behind. */
     for (size_t taken = 0, word = 0; taken < count; word = word + 1 == words ? 0 : word + 1) {
-        for (uint64_t bits = bitmap_take(&descriptor->free_slots[word], count - taken); bits != 0;
-             bits &= bits - 1)
-            objects[taken++] = first + (word * 64 + (size_t)__builtin_ctzll(bits)) * stride;
+        uint64_t bits = bitmap_take(&descriptor->free_slots[word], count - taken);
+        char *base = first + word * 64 * stride;
+
+        /* A run of bits at a time: in a new span, each word has just one. */
+        while (bits != 0) {
+            size_t low = (size_t)__builtin_ctzll(bits);
+            uint64_t carried = bits + ((uint64_t)1 << low);
+            size_t length = (carried != 0 ? (size_t)__builtin_ctzll(carried) : 64) - low;
+
+            list_slots(objects + taken, base + low * stride, stride, length);
+            taken += length;
+            bits &= carried;
+        }
     }
 }
 
@@ -73,21 +87,19 @@ uint64_t hsl_span_give(struct run span, void *const *objects, size_t count)
 {
     struct descriptor *descriptor = run_descriptor(span);
     uintptr_t first = (uintptr_t)span_first(span);
-    size_t word = slot_index(descriptor, (uintptr_t)objects[0] - first) / 64;
-    uint64_t bits = 0, state;
+    size_t stride = descriptor->stride;
+    uint64_t state;
 
     /* Neighbours in the array that share a word share its atomic. */
-    for (size_t i = 0; i < count; i++) {
-        size_t slot = slot_index(descriptor, (uintptr_t)objects[i] - first);
+    for (size_t i = 0; i < count;) {
+        size_t word = slot_index(descriptor, (uintptr_t)objects[i] - first) / 64;
+        uintptr_t base = first + word * 64 * stride, offset;
+        uint64_t bits = 0, reciprocal = descriptor->reciprocal;
 
-        if (slot / 64 != word) {
-            atomic_fetch_or(&descriptor->free_slots[word], bits);
-            word = slot / 64;
-            bits = 0;
-        }
-        bits |= (uint64_t)1 << slot % 64;
+        for (; i < count && (offset = (uintptr_t)objects[i] - base) < 64 * stride; i++)
+            bits |= (uint64_t)1 << (offset * reciprocal >> 32);
+        atomic_fetch_or(&descriptor->free_slots[word], bits);
     }
-    atomic_fetch_or(&descriptor->free_slots[word], bits);
     for (state = atomic_load(&descriptor->state); span_phase(state) != SPAN_MIXED;) {
         if (atomic_compare_exchange_weak(&descriptor->state, &state, state + count))
             return state + count;
@@ -106,6 +118,8 @@ uint64_t hsl_span_close(struct run span, bool private)
     return 0;
 }
 
+/* After a give of this many, measuring the whole span is quicker than looking around each. */
+#define MEASURE_ALL_FROM 12
 #define BOUND_UNIT (HSL_LABEL_BITS + 1)
 
 /* Times the stride, this wraps to what each slot adds to the product: BOUND_UNIT or a little more.
@@ -181,7 +195,9 @@ void hsl_span_note_holes(struct run span, uint64_t state, char *first, void *con
     size_t granules = class_granules(span_class(state)), longest = 1;
 
     /* With one slot free there is nothing to measure. Whoever gives the second one measures. */
-    if (span_free(state) > 1) {
+    if (count >= MEASURE_ALL_FROM) {
+        longest = bitmap_longest_run(slots_of(span, state), span_capacity(state));
+    } else if (span_free(state) > 1) {
         uint32_t stride = hsl_classes[span_class(state)].stride;
         struct extent run = {0}; /* in bytes */
 

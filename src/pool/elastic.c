@@ -8,7 +8,7 @@
 #include "pool/spans.h"
 
 /* On the shelves of all a heap's elastic pools. This bounds the time that giving back takes. */
-#define MOST_WAITING 8192
+#define MOST_WAITING 4096
 /* Objects that leave a shelf at a time. Others cannot see them then. */
 #define BATCH 128
 /* A get gives up after this many searches for objects that were put behind its back. */
@@ -16,35 +16,40 @@
 /* Slabs after which giving back pauses, since they may be enough. */
 #define ENOUGH_SLABS SUPERSLAB_SLABS
 
-/* The number of an object's span, or SIZE_MAX for a guaranteed object. */
-static size_t number_of(const struct pool *pool, const void *object)
-{
-    size_t range = PEEK(run_descriptor(run_at(&pool->shared->regions, object))->range_index);
-
-    return range >= pool->range_count ? range - pool->range_count : SIZE_MAX;
-}
-
 /* Splits up to BATCH objects by where they belong. */
 struct sorted {
     void *guaranteed[BATCH], *grown[BATCH];
+    uint32_t numbers[BATCH]; /* of the grown ones' spans */
     size_t guaranteed_count, grown_count;
 };
 
+/* In two passes, so that the cache misses of scattered objects overlap. */
 static void sort(const struct pool *pool, void *const *objects, size_t count, struct sorted *sorted)
 {
+    const struct descriptor *slabs[BATCH];
+
+    for (size_t i = 0; i < count; i++) {
+        slabs[i] = run_descriptor(run_at(&pool->shared->regions, objects[i]));
+        prefetch_to_write(slabs[i]);
+    }
     sorted->guaranteed_count = sorted->grown_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (pool->count != 0 && number_of(pool, objects[i]) == SIZE_MAX)
+        size_t range = PEEK(slabs[i]->range_index);
+
+        if (range < pool->range_count) {
             sorted->guaranteed[sorted->guaranteed_count++] = objects[i];
-        else
+        } else {
+            hsl_pool_spans_prefetch(pool, range - pool->range_count);
+            sorted->numbers[sorted->grown_count] = (uint32_t)(range - pool->range_count);
             sorted->grown[sorted->grown_count++] = objects[i];
+        }
     }
 }
 
 static size_t give_grown(struct pool_user *user, struct pool *pool, const struct sorted *sorted)
 {
     for (size_t i = 0; i < sorted->grown_count;)
-        i += hsl_pool_spans_give(user, pool, number_of(pool, sorted->grown[i]), sorted->grown + i,
+        i += hsl_pool_spans_give(user, pool, sorted->numbers[i], sorted->grown + i,
                                  sorted->grown_count - i);
     return sorted->grown_count;
 }
@@ -139,11 +144,17 @@ void hsl_elastic_share_shelves(const struct hsl_heap *heap, struct lcore *lcore)
     for_each_pool(&user, PIN_TO_WORK, limit_shelves, &total);
 }
 
+static void note_shed(struct pool *pool, size_t objects)
+{
+    if (objects != 0 && !pool_is_draining(pool))
+        count_add(&pool->spans.shed, (int64_t)objects);
+}
+
 void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_cache *cache,
                        void *const *objects, size_t count)
 {
     if (cache == NULL) {
-        send_home(user, pool, objects, count);
+        note_shed(pool, send_home(user, pool, objects, count));
         return;
     }
     if (!cache->shelving) {
@@ -151,8 +162,8 @@ void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_ca
         atomic_fetch_add(&pool->spans.shelves, 1);
         hsl_elastic_share_shelves(user->heap, user->lcore);
     }
-    bool draining = pool_is_draining(pool);
-    size_t limit = draining ? 0 : PEEK(pool->spans.shelf_limit), shelved = min_size(count, limit);
+    size_t limit = pool_is_draining(pool) ? 0 : PEEK(pool->spans.shelf_limit),
+           shelved = min_size(count, limit);
     size_t shed = send_home(user, pool, objects, count - shelved);
 
     POKE(cache->shelf->limit, (uint32_t)limit);
@@ -164,8 +175,7 @@ void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_ca
         shelf_push(cache->shelf, objects + count - shelved, shelved);
         shelf_count_puts(cache->shelf, shelved);
     }
-    if (shed != 0 && !draining)
-        count_add(&pool->spans.shed, (int64_t)shed);
+    note_shed(pool, shed);
 }
 
 struct shortage {

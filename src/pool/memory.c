@@ -87,6 +87,18 @@ void *hsl_pool_carve_body(void *context, size_t bytes)
     return carve_or_claim(context, POOL_BODY, bytes);
 }
 
+/* From its end, a superslab at a time, so that a kill in here loses no more than that. */
+static void shorten(struct run run)
+{
+    for (size_t slabs = run_slabs(run); slabs > SUPERSLAB_SLABS; slabs = run_slabs(run)) {
+        struct run tail = {run.region, align_down(run.slab + slabs - 1, SUPERSLAB_SLABS)};
+
+        atomic_store(&run_descriptor(run)->slabs, (uint32_t)(tail.slab - run.slab));
+        atomic_store(&run_descriptor(tail)->slabs, (uint32_t)(run.slab + slabs - tail.slab));
+        hsl_supply_release(NULL, tail);
+    }
+}
+
 void hsl_pool_release(struct pool *pool, enum pool_part part)
 {
     const struct region_table *regions = &pool->shared->regions;
@@ -94,6 +106,7 @@ void hsl_pool_release(struct pool *pool, enum pool_part part)
     for (char *next = atomic_load(&pool->runs[part]); next != NULL;) {
         struct run run = run_at(regions, next);
 
+        shorten(run);
         next = run_descriptor(run)->next_run;
         /* Off the list first, so that whoever goes on after a kill releases no run twice. */
         atomic_store(&pool->runs[part], next);

@@ -23,6 +23,12 @@ size_t hsl_pool_spans_take(struct pool *pool, void **objects, size_t wanted);
 size_t hsl_pool_spans_grow(struct pool_user *user, struct pool *pool, void **objects, size_t wanted,
                            enum refusal *refusal);
 
+/* Ahead of hsl_pool_spans_give(). */
+static inline void hsl_pool_spans_prefetch(const struct pool *pool, size_t number)
+{
+    __builtin_prefetch(table_word(&pool->spans.table, 2 * number));
+}
+
 /* Frees the first objects, as many as share span `number`, and returns how many. */
 size_t hsl_pool_spans_give(struct pool_user *user, struct pool *pool, size_t number,
                            void *const *objects, size_t count);

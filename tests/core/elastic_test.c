@@ -225,7 +225,7 @@ TEST(what_waits_is_bounded_however_many_lcores_put)
         waiting += hsl_depot_count(&pool_of(pools[i])->depot);
         free(held[i].at);
     }
-    assert_in_range(waiting, 1, 8192);
+    assert_in_range(waiting, 1, 4096);
 }
 
 TEST(a_get_that_cannot_be_met_keeps_nothing)

@@ -159,7 +159,10 @@ static int check(const struct pool *pool, struct hsl_error *error)
     if (flaw != NULL)
         return hsl_error_set(error, EUCLEAN, "pool %u \"%s\" has %s", pool->id, pool->item.name,
                              flaw);
-    if (stored != counted || sum.available + sum.cached > sum.count)
+    /* A thread that is killed inside a get or a put leaves objects stored and not counted. */
+    bool miscounted = PEEK(pool->shared->deaths) != 0 ? stored < counted : stored != counted;
+
+    if (miscounted || sum.available + sum.cached > sum.count)
         return hsl_error_set(
             error, EUCLEAN, "pool %u \"%s\" has %zu objects, stores %zu, counts %zu and caches %zu",
             pool->id, pool->item.name, (size_t)sum.count, stored, counted, (size_t)sum.cached);

@@ -37,8 +37,8 @@ void hsl_lcore_detach(struct hsl_lcore *hot)
         return;
     hsl_lcore_unpark(hot);
     hsl_lcore_flush(hot);
-    if (!hsl_park_abandon(lcore))
-        hsl_handle_release(lcore);
+    hsl_park_abandon(lcore);
+    hsl_handle_release(lcore);
 }
 
 /* Of every node, since an allocation that spills drains the others' rings. */

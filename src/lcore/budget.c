@@ -84,14 +84,39 @@ static void begin_lease(struct budget *budget, struct lcore *lcore, struct hsl_c
         atomic_fetch_sub(&budget->leased, lease);
 }
 
-static void try_to_relax(struct budget *budget)
+/* No two are the same, so a new floor fails whoever was about to relax the budget. */
+static int32_t new_strict_floor(struct budget *budget)
+{
+    return STRICT | (int32_t)(atomic_fetch_add(&budget->floors, 1) % STRICT);
+}
+
+static bool swap_floor(struct budget *budget, int32_t seen, int32_t next)
+{
+    return __atomic_compare_exchange_n(&budget->hot.floor, &seen, next, false, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
+/*
+ * A charge that leaves credit out of the reckoning changes the floor and then `charged`. Relaxing
+ * changes them in the other order. So of two that overlap, one fails a swap.
+ */
+static bool stays_strict(struct budget *budget)
 {
     int32_t floor = floor_of(budget);
 
+    return floor != 0 &&
+           (swap_floor(budget, floor, new_strict_floor(budget)) || floor_of(budget) != 0);
+}
+
+static void try_to_relax(struct budget *budget)
+{
+    int32_t floor = floor_of(budget);
+    uint64_t word = atomic_load(&budget->charged);
+
     if (floor != 0 && leases_fit(budget, atomic_load(&budget->leased)) &&
-        amount_in(atomic_load(&budget->charged)) <= limit_of(budget))
-        __atomic_compare_exchange_n(&budget->hot.floor, &floor, 0, false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_SEQ_CST);
+        amount_in(word) <= limit_of(budget) &&
+        atomic_compare_exchange_strong(&budget->charged, &word, word + CHANGE))
+        swap_floor(budget, floor, 0);
 }
 
 /* The lcore's credit, with a lease if it can have one; NULL if it has none. */
@@ -133,7 +158,7 @@ bool hsl_budget_charge(struct budget *budget, struct lcore *lcore, size_t granul
     do {
         limit = limit_of(budget);
         others = amount_in(word) - had;
-        if (others + granules > limit && floor_of(budget) != 0)
+        if (others + granules > limit && stays_strict(budget))
             others = less_all_credit(budget, others);
         if (others > limit || granules > limit - others) {
             if (credit != NULL)
@@ -182,11 +207,8 @@ void hsl_budget_set_limit(struct hsl_budget *hot, size_t limit)
     struct budget *budget = budget_of(hot);
 
     atomic_store(&budget->limit, limit);
-
-    /* A floor that differs from the last fails whoever is relaxing by the old limit. */
-    uint64_t changes = atomic_fetch_add(&budget->charged, CHANGE) / CHANGE;
-
-    __atomic_store_n(&hot->floor, STRICT | (int32_t)changes, __ATOMIC_SEQ_CST);
+    atomic_fetch_add(&budget->charged, CHANGE);
+    __atomic_store_n(&hot->floor, new_strict_floor(budget), __ATOMIC_SEQ_CST);
     try_to_relax(budget);
 }
 

@@ -24,6 +24,7 @@ struct budget {
     _Atomic int64_t leased;
     _Atomic uint64_t peak;
     _Atomic int64_t refusals;
+    _Atomic uint32_t floors; /* strict ones, so far */
 };
 
 /* Made with a heap's first budget. A budget's memory stays, so its objects may outlive it. */

@@ -179,12 +179,14 @@ struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_erro
         return NULL;
     do {
         FOR_EACH_LCORE(lcore, heap->shared) {
-            /* Acquire: the last owner's use of the handle. Pairs with hsl_handle_release(). */
-            if (lcore->node == node && PEEK(lcore->owner) == 0 &&
-                atomic_compare_exchange_strong(&lcore->owner, &(int){0}, heap->pid)) {
+            if (lcore->node != node || PEEK(lcore->owner) != 0 ||
+                !atomic_compare_exchange_strong(&lcore->owner, &(int){0}, heap->pid))
+                continue;
+            if (hsl_park_is_awake(lcore)) {
                 open_handle(lcore, heap, cpu);
                 return lcore;
             }
+            hsl_handle_release(lcore); /* another thread is still emptying its cache */
         }
     } while (make_handles(node, heap->pid, error) == 0);
     return NULL;
@@ -192,7 +194,6 @@ struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_erro
 
 void hsl_handle_release(struct lcore *lcore)
 {
-    hsl_stacks_release_block(lcore);
     atomic_store(&lcore->owner, 0);
     hsl_node_count_lcores(lcore->node);
 }

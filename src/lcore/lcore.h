@@ -120,7 +120,7 @@ bool hsl_handles_add(struct node *node, void *memory);
 /* Takes a detached handle for this process, making more if need be. Its caches are empty. */
 struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_error *error);
 
-/* The handle's caches are empty. */
+/* The handle's caches are empty, or a borrower is emptying them. */
 void hsl_handle_release(struct lcore *lcore);
 
 /* Counts the node's attached lcores afresh, so that no kill can leave the count wrong. */

@@ -2,19 +2,21 @@
 /*
  * A parked lcore's cache is on offer. A thread that takes it acts for that lcore until it is empty.
  * If the owner wakes meanwhile it does not wait: it works as a thread without an lcore does, until
- * the loan has ended.
+ * the loan has ended. Nor does it wait to detach: the handle is then free, but nobody attaches it
+ * before the borrower has done.
  */
 #include "lcore/cache.h"
 #include "lcore/reclaim.h"
 
-/* lcore->loan is one of the first three, or the borrower's pid << PID_SHIFT | TAKEN | the others.
- */
+/* lcore->loan while nobody has borrowed the cache. */
 #define AWAKE 0
 #define PARKED 1
 #define EMPTIED 2 /* and still parked */
+/* During a loan it is the borrower's pid << PID_SHIFT | TAKEN, with what the owner has done since.
+ */
 #define TAKEN 4
 #define WOKEN 8
-#define ABANDONED 16
+#define ABANDONED 16 /* it has detached */
 #define PID_SHIFT 8
 
 static uint64_t taken_by(int pid)
@@ -59,17 +61,20 @@ void hsl_lcore_unpark(struct hsl_lcore *hot)
     set_lent(lcore_of(hot), wake(lcore_of(hot), WOKEN));
 }
 
-bool hsl_park_abandon(struct lcore *lcore)
+void hsl_park_abandon(struct lcore *lcore)
 {
-    if (wake(lcore, ABANDONED))
-        return true;
-    lcore->lent = false;
-    return false;
+    if (!wake(lcore, ABANDONED))
+        hsl_stacks_release_block(lcore);
+}
+
+bool hsl_park_is_awake(const struct lcore *lcore)
+{
+    return atomic_load(&lcore->loan) == AWAKE;
 }
 
 void hsl_park_review(struct lcore *lcore)
 {
-    set_lent(lcore, atomic_load(&lcore->loan) != AWAKE);
+    set_lent(lcore, !hsl_park_is_awake(lcore));
 }
 
 static void empty_and_return(struct lcore *lcore)
@@ -77,11 +82,11 @@ static void empty_and_return(struct lcore *lcore)
     uint64_t loan = atomic_load(&lcore->loan);
 
     hsl_cache_flush(lcore);
-    while (!atomic_compare_exchange_weak(&lcore->loan, &loan,
-                                         loan & (WOKEN | ABANDONED) ? AWAKE : EMPTIED))
-        continue;
-    if (loan & ABANDONED)
-        hsl_handle_release(lcore);
+    do {
+        if (loan & ABANDONED)
+            hsl_stacks_release_block(lcore);
+    } while (!atomic_compare_exchange_weak(&lcore->loan, &loan,
+                                           loan & (WOKEN | ABANDONED) ? AWAKE : EMPTIED));
 }
 
 bool hsl_park_empty(struct lcore *lcore, int pid)

@@ -29,9 +29,11 @@ bool hsl_park_empty(struct lcore *lcore, int pid);
 /* Goes on where process `dead` was killed in hsl_park_empty() of that lcore. */
 void hsl_park_take_over(struct lcore *lcore, int dead, int pid);
 
-/* Wakes an lcore that is being detached. If true, whoever is emptying it will release the handle.
- */
-bool hsl_park_abandon(struct lcore *lcore);
+/* For an lcore that is being detached: releases its stacks' block, or leaves that to a borrower. */
+void hsl_park_abandon(struct lcore *lcore);
+
+/* Neither parked nor on loan. */
+bool hsl_park_is_awake(const struct lcore *lcore);
 
 /* Takes the cache back into use if its loan has ended. */
 void hsl_park_review(struct lcore *lcore);

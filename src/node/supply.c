@@ -23,8 +23,13 @@ static bool begin_reshaping(struct node *node)
 {
     bool tight = PEEK(node->tight);
 
-    if (tight)
-        atomic_fetch_add(&node->reshaping, 1);
+    if (tight) {
+        uint32_t others = (uint32_t)atomic_fetch_add(&node->reshaping, 1);
+
+        /* One that was taken for stalled has finished, and this thread must not pass for it. */
+        if (others < PEEK(node->stalled))
+            POKE(node->stalled, others);
+    }
     return tight;
 }
 
@@ -106,26 +111,33 @@ static void recycle(struct account *account, struct run span)
     end_reshaping(node, begun);
 }
 
-void hsl_supply_drop_spare(struct node *node, struct account *account)
+static void replace_spare(struct node *node, struct account *account, char *next)
 {
-    char *spare = PEEK(node->spare) != NULL ? atomic_exchange(&node->spare, NULL) : NULL;
+    char *former = atomic_exchange(&node->spare, next);
 
     /* The slab may be anything by now, but only a span has a state. */
-    if (spare != NULL)
-        recycle(account_with(account, node), run_at(&node->shared->regions, spare));
+    if (former != NULL && former != next)
+        recycle(account, run_at(&node->shared->regions, former));
+}
+
+void hsl_supply_drop_spare(struct node *node, struct account *account)
+{
+    if (PEEK(node->spare) != NULL)
+        replace_spare(node, account_with(account, node), NULL);
 }
 
 /*
  * Threads without caches that share the last slabs would recycle a span and make it again on every
- * call, and one that was preempted in between would hide it from the rest. So one empty span stays.
+ * call, and one that was preempted in between would hide it from the rest. So the span that last
+ * became empty stays.
  */
 static bool stays_as_spare(struct node *node, struct run span)
 {
-    char *spare = NULL;
-
-    return node_free_slabs(node) < SPARE_BELOW &&
-           (atomic_load(&node->spare) == run_address(span) ||
-            atomic_compare_exchange_strong(&node->spare, &spare, run_address(span)));
+    if (node_free_slabs(node) >= SPARE_BELOW)
+        return false;
+    if (atomic_load(&node->spare) != run_address(span))
+        replace_spare(node, NULL, run_address(span));
+    return true;
 }
 
 static void mark_free(const struct node *node, unsigned size_class, void *const *objects,

@@ -194,10 +194,10 @@ void hsl_span_note_holes(struct run span, uint64_t state, char *first, void *con
 {
     size_t granules = class_granules(span_class(state)), longest = 1;
 
-    /* With one slot free there is nothing to measure. Whoever gives the second one measures. */
+    /* Even if one slot counts as free: a taker that has lowered the count may take another. */
     if (count >= MEASURE_ALL_FROM) {
         longest = bitmap_longest_run(slots_of(span, state), span_capacity(state));
-    } else if (span_free(state) > 1) {
+    } else {
         uint32_t stride = hsl_classes[span_class(state)].stride;
         struct extent run = {0}; /* in bytes */
 

@@ -343,13 +343,20 @@ bool hsl_run_resize(struct run run, size_t slabs)
     return true;
 }
 
-struct run hsl_run_behead(struct run run, size_t slabs)
+struct run hsl_run_split(struct run run, size_t slabs)
 {
     struct run rest = {run.region, run.slab + slabs};
 
     POKE(run_descriptor(rest)->slabs, (uint32_t)(run_slabs(run) - slabs));
-    free_used_range(run.region, run.slab, rest.slab, false);
+    POKE_IN_ORDER(run_descriptor(run)->slabs, (uint32_t)slabs);
     return rest;
+}
+
+struct run hsl_run_join(struct run first, struct run second)
+{
+    slab_label(second.region, second.slab, SLAB_NONE, 0);
+    POKE_IN_ORDER(run_descriptor(first)->slabs, (uint32_t)(run_slabs(first) + run_slabs(second)));
+    return first;
 }
 
 void hsl_run_release(struct run run, bool hidden)

@@ -29,8 +29,9 @@ struct run hsl_run_claim_hidden(struct run place, size_t slabs);
 /* Changes the length without moving. Shrinking always succeeds. */
 bool hsl_run_resize(struct run run, size_t slabs);
 
-/* Frees the first `slabs` of a longer run, and returns the rest. */
-struct run hsl_run_behead(struct run run, size_t slabs);
+/* For runs that have a label on their first slab alone. Split returns the rest, which has none. */
+struct run hsl_run_split(struct run run, size_t slabs);
+struct run hsl_run_join(struct run first, struct run second);
 
 /* The caller has reset the slabs' labels. If `hidden`, it owes hsl_superslab_show(). */
 void hsl_run_release(struct run run, bool hidden);

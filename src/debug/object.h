@@ -69,8 +69,12 @@ HSL_PRIVATE int object_locate(const struct shared_heap *shared, const void *poin
         return HSL_MISUSE_POOL_POINTER;
     if (kind == SLAB_METADATA || slab < region->first_slab || slab >= region->end_slab)
         return HSL_MISUSE_FOREIGN_POINTER;
-    return kind == SLAB_CACHED || slab_is_free(region, slab) ? HSL_MISUSE_DOUBLE_FREE
-                                                             : HSL_MISUSE_INNER_POINTER;
+    if (slab_is_free(region, slab))
+        return HSL_MISUSE_DOUBLE_FREE;
+    while (slab > region->first_slab && slab_kind(region, slab) == SLAB_NONE)
+        slab--;
+    return slab_kind(region, slab) == SLAB_CACHED ? HSL_MISUSE_DOUBLE_FREE
+                                                  : HSL_MISUSE_INNER_POINTER;
 }
 
 /* What a located object is charged at. */

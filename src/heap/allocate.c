@@ -33,7 +33,7 @@ static void *take_large(struct node *node, const struct search *search, bool ins
     if (search->size > node_capacity(node))
         return NULL;
     if (lcore != NULL && lcore->node == node)
-        run = hsl_large_get(lcore, slabs, search->exact ? slabs : slabs + slabs / 4, align);
+        run = hsl_large_get(lcore, slabs, align);
     if (run.region == NULL)
         run = (insist ? hsl_supply_insist : hsl_supply_claim)(node, lcore_account(lcore),
                                                               SLAB_LARGE, slabs, align);

@@ -17,6 +17,7 @@ static void add_events(struct hsl_events *events, const _Atomic int64_t *tallies
 {
     events->remote_frees += (uint64_t)PEEK(tallies[TALLY_REMOTE_FREES]);
     events->ring_overflows += (uint64_t)PEEK(tallies[TALLY_RING_OVERFLOWS]);
+    events->failed_allocations += (uint64_t)PEEK(tallies[TALLY_FAILURES]);
 }
 
 /* Objects of one node, by class. */
@@ -51,7 +52,8 @@ static void count_lcore(struct census *census, const struct lcore *lcore)
     for (unsigned row = 0; row <= CLASS_LARGE; row++) {
         census->held[row] += PEEK(lcore->account.ledger[row][TALLY_HELD]);
         census->slabs[row] += PEEK(lcore->account.unreported_class_slabs[row]);
-        add_events(&census->events[row], lcore->account.ledger[row]);
+        census->events[row].remote_frees +=
+            (uint64_t)PEEK(lcore->account.ledger[row][TALLY_REMOTE_FREES]);
     }
     census->held_by_none[CLASS_LARGE] += (int64_t)hsl_large_kept_slabs(lcore);
     census->allocations += allocations_of(lcore);
@@ -67,7 +69,6 @@ static void take_census(const struct node *node, struct census *census)
 
         census->held[row] = PEEK(tallies[TALLY_HELD]) + taken - given;
         census->slabs[row] = row <= CLASS_LARGE ? PEEK(node->class_slabs[row].now) : 0;
-        census->events[row].failed_allocations = (uint64_t)PEEK(tallies[TALLY_FAILURES]);
         add_events(&census->events[row], tallies);
         census->allocations += row != CLASS_LARGE ? taken : 0;
         census->frees += row != CLASS_LARGE ? given : 0;
@@ -207,7 +208,6 @@ int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id, struct hsl_l
     sum.frees = at_least_zero(frees_of(lcore) - PEEK(lcore->frees_before));
     sum.allocations = at_least_zero(allocations_of(lcore) - PEEK(lcore->frees_before) -
                                     PEEK(lcore->objects_before));
-    sum.events.failed_allocations = (uint64_t)PEEK(lcore->account.since[TALLY_FAILURES]);
     add_events(&sum.events, lcore->account.since);
     copy_sized(stats, size, &sum, sizeof(sum));
     return 0;

@@ -54,6 +54,16 @@ static void ebb_falls(struct lcore *lcore, size_t weight)
         set_draining(lcore, false);
 }
 
+/* By a sample: whether many of the objects lie far from the one before. */
+static bool is_scattered(void *const *objects, size_t count)
+{
+    size_t jumps = 0;
+
+    for (size_t i = 1; i < count; i += 8)
+        jumps += ((uintptr_t)objects[i] ^ (uintptr_t)objects[i - 1]) >= SLAB_BYTES;
+    return jumps * 32 > count;
+}
+
 /* To the ring of the lcore that last took from the first object's span. False if that is none. */
 static bool send_to_ring(struct lcore *lcore, unsigned size_class, void *const *objects,
                          size_t count)
@@ -71,8 +81,11 @@ static bool send_to_ring(struct lcore *lcore, unsigned size_class, void *const *
 
     if (PEEK(receiver->owner) == 0 || PEEK(receiver->refuses_batches))
         return false;
-    if (!hsl_ring_send(lcore_ring(receiver), node_ring_slots(node), account->number, size_class,
-                       objects, count)) {
+    unsigned slots = node_ring_slots(node, true);
+
+    if (slots < RING_SLOTS && !is_scattered(objects, count))
+        slots = node_ring_slots(node, false);
+    if (!hsl_ring_send(lcore_ring(receiver), slots, account->number, size_class, objects, count)) {
         hsl_tally(node, account, size_class, TALLY_RING_OVERFLOWS, 1);
         return false;
     }
@@ -268,7 +281,7 @@ void hsl_cache_do_chores(struct lcore *lcore)
 static void receive(struct lcore *lcore)
 {
     struct ring *ring = lcore_ring(lcore);
-    unsigned left = 0, last_left = 0, slots = node_ring_slots(lcore->node);
+    unsigned left = 0, last_left = 0, slots = node_ring_slots(lcore->node, false);
 
     for (unsigned slot = 0; slot < slots; slot++) {
         unsigned state = PEEK(ring->state[slot]), size_class = ring_class(state);

@@ -147,7 +147,7 @@ void hsl_node_count_lcores(struct node *node)
 static void open_handle(struct lcore *lcore, struct hsl_heap *heap, int cpu)
 {
     struct account *account = &lcore->account;
-    unsigned ring_slots = node_ring_slots(lcore->node);
+    unsigned ring_slots = node_ring_slots(lcore->node, true);
 
     lcore->heap = heap;
     lcore->big_class = heap->shared->big_class;
@@ -167,8 +167,8 @@ static void open_handle(struct lcore *lcore, struct hsl_heap *heap, int cpu)
     hsl_node_count_lcores(lcore->node);
     hsl_handle_route(lcore);
     hsl_cache_open(lcore);
-    if (node_ring_slots(lcore->node) < ring_slots)
-        hsl_supply_drain(lcore->node, account, node_ring_slots(lcore->node));
+    if (node_ring_slots(lcore->node, true) < ring_slots)
+        hsl_supply_drain(lcore->node, account, node_ring_slots(lcore->node, true));
 }
 
 struct lcore *hsl_handle_acquire(struct hsl_heap *heap, int cpu, struct hsl_error *error)

@@ -6,8 +6,8 @@
 #include "arena/run.h"
 #include "lcore/lcore.h"
 
-/* A kept run of `slabs` to `most`, or none. `align` is in slabs. */
-struct run hsl_large_get(struct lcore *lcore, size_t slabs, size_t most, size_t align);
+/* A large object cut from a kept run, or none. `align` is in slabs. */
+struct run hsl_large_get(struct lcore *lcore, size_t slabs, size_t align);
 
 /* Keeps a large object of the lcore's node, or releases it. */
 void hsl_large_put(struct lcore *lcore, struct run run);

@@ -45,7 +45,8 @@ struct lcore {
 
     /* See large.c. */
     unsigned large_turns;
-    unsigned run_victim;
+    uint32_t run_slots; /* a bit for each length that is not 0 */
+    uint16_t run_starts[RUN_SLOTS];
     int16_t run_lengths[RUN_SLOTS]; /* as it left them; another thread may have taken some since */
 
     uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a cache */

@@ -11,7 +11,7 @@ void hsl_tally(struct node *node, struct account *account, unsigned row, enum ta
 {
     if (account != NULL)
         count_add_alone(&account->since[tally], amount);
-    if (account_with(account, node) != NULL && tally != TALLY_FAILURES)
+    if (account_with(account, node) != NULL && tally < TALLY_RING_OVERFLOWS)
         count_add_alone(&account->ledger[row][tally], amount);
     else
         count_add(&node->ledger[row][tally], amount);
@@ -26,6 +26,28 @@ static void report_bytes(struct account *account)
         gauge_add(&account->node->used, bytes);
 }
 
+void hsl_tally_used(struct node *node, struct account *account, int64_t bytes)
+{
+    if (account_with(account, node) == NULL)
+        gauge_add(&node->used, bytes);
+    else if ((size_t)__builtin_labs(count_add_alone(&account->unreported_bytes, bytes)) >
+             node_capacity(node) / REPORT_SHARE)
+        report_bytes(account);
+}
+
+static void count_held(struct account *account, int64_t objects, int64_t bytes)
+{
+    count_add_alone(&account->objects, objects);
+    if (count_add_alone(&account->held.now, bytes) > PEEK(account->held.peak))
+        POKE(account->held.peak, PEEK(account->held.now));
+}
+
+void hsl_tally_reused(struct account *account, int64_t objects, int64_t slabs)
+{
+    count_held(account, objects, slabs * (int64_t)SLAB_BYTES);
+    count_add_alone(&account->ledger[CLASS_LARGE][TALLY_HELD], slabs);
+}
+
 void hsl_tally_held(struct node *node, struct account *account, unsigned row, int64_t amount)
 {
     int64_t bytes = row != ROW_LARGE_OBJECTS ? amount * hsl_classes[row].charge : 0;
@@ -33,23 +55,15 @@ void hsl_tally_held(struct node *node, struct account *account, unsigned row, in
     if (account == NULL) {
         count_add(&node->ledger[row][amount > 0 ? TALLY_TAKEN : TALLY_GIVEN],
                   __builtin_labs(amount));
-        if (bytes != 0)
-            gauge_add(&node->used, bytes);
-        return;
+    } else {
+        count_held(account, row != CLASS_LARGE ? amount : 0, bytes);
+        if (account->node == node)
+            count_add_alone(&account->ledger[row][TALLY_HELD], amount);
+        else
+            count_add(&node->ledger[row][TALLY_HELD], amount);
     }
-    if (row != CLASS_LARGE)
-        count_add_alone(&account->objects, amount);
-    if (count_add_alone(&account->held.now, bytes) > PEEK(account->held.peak))
-        POKE(account->held.peak, PEEK(account->held.now));
-    if (account->node != node) {
-        count_add(&node->ledger[row][TALLY_HELD], amount);
-        gauge_add(&node->used, bytes);
-        return;
-    }
-    count_add_alone(&account->ledger[row][TALLY_HELD], amount);
-    if ((size_t)__builtin_labs(count_add_alone(&account->unreported_bytes, bytes)) >
-        node_capacity(node) / REPORT_SHARE)
-        report_bytes(account);
+    if (bytes != 0)
+        hsl_tally_used(node, account, bytes);
 }
 
 void hsl_node_review(struct node *node)

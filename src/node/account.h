@@ -22,7 +22,7 @@ struct account {
     struct gauge held; /* bytes */
     _Atomic int64_t since[TALLY_FAILURES + 1];
     /* On its own node, since the handle was made. */
-    _Atomic int64_t ledger[ROWS][TALLY_FAILURES];
+    _Atomic int64_t ledger[ROWS][TALLY_RING_OVERFLOWS];
     /* The span of each class that may have free slots and no hint. Its holes are known to all. */
     _Atomic(char *) span[CLASSES];
     /* An address in the superslab that searches pass over, or NULL. */
@@ -46,6 +46,11 @@ void hsl_tally(struct node *node, struct account *account, unsigned row, enum ta
 
 /* Counts what the caller has come to hold, or (negative) has stopped holding. */
 void hsl_tally_held(struct node *node, struct account *account, unsigned row, int64_t amount);
+
+/* The two halves of that, for large objects that an lcore keeps: the fill level goes on counting
+ * them. */
+void hsl_tally_reused(struct account *account, int64_t objects, int64_t slabs);
+void hsl_tally_used(struct node *node, struct account *account, int64_t bytes);
 
 /* Counts slabs that were claimed or (negative) released. CLASS_PRIVATE stands for metadata. */
 void hsl_tally_slabs(struct node *node, struct account *account, unsigned size_class,

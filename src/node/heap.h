@@ -26,8 +26,8 @@ struct hsl_heap {
 enum tally {
     TALLY_HELD, /* objects that lcores took from spans and rings, less those they gave back */
     TALLY_REMOTE_FREES,
-    TALLY_RING_OVERFLOWS,
     /* The rest are kept by the node alone. */
+    TALLY_RING_OVERFLOWS,
     TALLY_FAILURES,
     TALLY_TAKEN, /* these two are for threads that have no lcore */
     TALLY_GIVEN,
@@ -146,14 +146,16 @@ static inline struct ring *node_ring(const struct node *node, size_t index)
 }
 
 /*
- * How many slots of a ring may be filled. All of a node's rings then hold MAX_RINGS batches at
- * most, which bounds the time that it takes to empty them.
+ * How many slots of a ring may be filled. Together the rings then hold MAX_RINGS batches of
+ * scattered objects at most, or some more of neighbours, which go back to their spans several times
+ * as fast. That bounds the time that it takes to empty them.
  */
-static inline unsigned node_ring_slots(const struct node *node)
+static inline unsigned node_ring_slots(const struct node *node, bool scattered)
 {
     size_t users = min_size(PEEK(node->ring_count), (size_t)PEEK(node->attached));
+    unsigned batches = scattered ? MAX_RINGS : 6 * MAX_RINGS;
 
-    return (unsigned)min_size(MAX_RINGS / max_size(users, 1), RING_SLOTS);
+    return users * RING_SLOTS <= batches ? RING_SLOTS : batches / (unsigned)users;
 }
 
 #endif

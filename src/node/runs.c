@@ -13,6 +13,8 @@ static void tally_run(struct node *node, struct account *account, enum slab_kind
     hsl_tally_slabs(node, account, kind == SLAB_METADATA ? CLASS_PRIVATE : CLASS_LARGE, slabs);
     if (kind == SLAB_LARGE || kind == SLAB_POOL)
         hsl_tally_held(node, account, CLASS_LARGE, slabs);
+    if (kind == SLAB_CACHED)
+        hsl_tally_used(node, account, slabs * (int64_t)SLAB_BYTES);
 }
 
 static bool is_large(enum slab_kind kind)
@@ -104,9 +106,12 @@ struct run hsl_supply_behead(struct account *account, struct run run, size_t sla
 {
     slab_label(run.region, run.slab, SLAB_NONE, 0);
     tally_run(node_of(run.region), account, SLAB_LARGE, -(int64_t)slabs);
-    run = hsl_run_behead(run, slabs);
-    slab_label(run.region, run.slab, SLAB_LARGE, 0);
-    return run;
+
+    struct run rest = hsl_run_split(run, slabs);
+
+    slab_label(rest.region, rest.slab, SLAB_LARGE, 0);
+    hsl_run_release(run, false);
+    return rest;
 }
 
 void hsl_supply_set_cached(struct account *account, struct run run, bool cached)
@@ -114,8 +119,7 @@ void hsl_supply_set_cached(struct account *account, struct run run, bool cached)
     int64_t sign = cached ? -1 : 1;
 
     slab_label(run.region, run.slab, cached ? SLAB_CACHED : SLAB_LARGE, 0);
-    hsl_tally_held(account->node, account, CLASS_LARGE, sign * (int64_t)run_slabs(run));
-    hsl_tally_held(account->node, account, ROW_LARGE_OBJECTS, sign);
+    hsl_tally_reused(account, sign, sign * (int64_t)run_slabs(run));
 }
 
 bool hsl_account_show_superslab(struct account *account, bool forget)

@@ -17,7 +17,7 @@ struct run hsl_supply_insist(struct node *node, struct account *account, enum sl
 /* Takes those kinds, and SLAB_CACHED. */
 void hsl_supply_release(struct account *account, struct run run);
 
-/* For large objects: hsl_run_resize() and hsl_run_behead(). */
+/* For large objects: hsl_run_resize(), and freeing the first `slabs` to return the rest. */
 bool hsl_supply_resize(struct account *account, struct run run, size_t slabs);
 struct run hsl_supply_behead(struct account *account, struct run run, size_t slabs);
 

@@ -63,7 +63,7 @@ TEST(the_last_lcore_attaches_and_one_more_does_not)
     static bool taken[HSL_MAX_LCORES];
     struct hsl_error error;
 
-    fixture_open_fake(1, 128 * MIB, false);
+    fixture_open_fake(1, 256 * MIB, false);
     for (size_t i = 0; i < COUNT_OF(lcores); i++) {
         lcores[i] = attach(the.cpu);
         require(hsl_lcore_id(lcores[i]) < HSL_MAX_LCORES && !taken[hsl_lcore_id(lcores[i])]);

@@ -69,7 +69,7 @@ TEST(large_objects_that_a_sleeper_keeps_are_taken_before_anybody_is_refused)
         object = objects.at[4];
         free_all(the.other, &objects);
     }
-    assert_in_range(node_stats(HSL_NODE_ANY).cached, MIB, capacity() / 8);
+    assert_in_range(node_stats(HSL_NODE_ANY).cached, MIB, capacity() / 4);
     assert_int_equal(node_stats(HSL_NODE_ANY).in_use, 0);
     assert_int_equal(hsl_heap_walk(the.heap, NULL, NULL), 0);
     hsl_free(the.lcore, object);

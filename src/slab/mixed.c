@@ -71,18 +71,25 @@ static uint64_t toggle_of(size_t word, struct extent object, bool stranger)
     return bits_of(word, object.from, object.end) ^ HIGH(first) ^ (stranger ? first : 0);
 }
 
-static void note_hole(struct run span, uint64_t state, size_t granule)
+/* Guests may have taken parts of what was freed already, and split it into several holes. */
+static void note_holes(struct run span, uint64_t state, struct extent freed)
 {
-    struct extent hole = bitmap_run_around(free_granules(span, state), granule);
+    struct bitmap map = free_granules(span, state);
 
-    hsl_fit_raise(&span.region->holes, span.slab, (uint32_t)(hole.end - hole.from));
+    for (size_t from = freed.from; (from = bitmap_find(map, true, from, freed.end)) < freed.end;) {
+        struct extent hole = bitmap_run_around(map, from);
+
+        hsl_fit_raise(&span.region->holes, span.slab, (uint32_t)(hole.end - hole.from));
+        from = hole.end;
+    }
 }
 
 /* Publishes the last use of the object to claim(). */
-static void release(struct run span, struct extent object, bool stranger)
+static void release(struct run span, uint64_t state, struct extent object, bool stranger)
 {
     for (size_t word = divide_up(object.end, 32); word-- > object.from / 32;)
         atomic_fetch_xor(&map_of(span)[word], toggle_of(word, object, stranger));
+    note_holes(span, state, object);
 }
 
 /* Of two rivals one always wins; the loser rolls back. */
@@ -95,10 +102,8 @@ static bool claim(struct run span, uint64_t state, struct extent object, bool st
         do {
             if ((free_bits(seen) & bits) == bits)
                 continue;
-            if (word * 32 > object.from) {
-                release(span, (struct extent){object.from, word * 32}, stranger);
-                note_hole(span, state, object.from);
-            }
+            if (word * 32 > object.from)
+                release(span, state, (struct extent){object.from, word * 32}, stranger);
             return false;
         } while (!atomic_compare_exchange_weak(&map_of(span)[word], &seen,
                                                seen ^ toggle_of(word, object, stranger)));
@@ -134,12 +139,8 @@ uint64_t hsl_mixed_give(struct run span, uint64_t state, unsigned size_class, vo
 {
     bool stranger = class_is_tagged(size_class) != is_skewed(state);
 
-    for (size_t i = 0; i < count; i++) {
-        struct extent object = extent_of(span, state, size_class, objects[i]);
-
-        release(span, object, stranger);
-        note_hole(span, state, object.from);
-    }
+    for (size_t i = 0; i < count; i++)
+        release(span, state, extent_of(span, state, size_class, objects[i]), stranger);
     return count_used(span, -(int64_t)(count * (class_granules(size_class) + stranger)));
 }
 

@@ -199,6 +199,8 @@ static void check_cached(void *pointer, unsigned size_class, void *context)
                  "a cache or ring of class %u holds %p, which %s", size_class, pointer,
                  misuse == HSL_MISUSE_DOUBLE_FREE ? "its span has free"
                                                   : "is no slot of that class");
+    if (misuse != NO_MISUSE)
+        return;
     (void)EXPECT(check,
                  check->heap->shared->checked || class_is_tagged(size_class) ||
                      object_check(check->heap->shared, pointer, &object) != NO_MISUSE,
@@ -261,6 +263,16 @@ static void check_holes(struct check *check, struct run span)
     }
 }
 
+static bool may_count_objects(const struct node *node, unsigned size_class)
+{
+    int64_t moved =
+        PEEK(node->ledger[size_class][TALLY_HELD]) | PEEK(node->ledger[size_class][TALLY_TAKEN]);
+
+    FOR_EACH_LCORE(lcore, node->shared)
+        moved |= lcore->node == node ? PEEK(lcore->account.ledger[size_class][TALLY_HELD]) : 0;
+    return moved != 0;
+}
+
 static void check_objects(struct check *check, const struct node *node)
 {
     memset(check->live, 0, sizeof(check->live));
@@ -271,9 +283,11 @@ static void check_objects(struct check *check, const struct node *node)
         }
     }
     for (unsigned size_class = 0; size_class < CLASSES; size_class++) {
-        struct hsl_class_stats stats;
+        struct hsl_class_stats stats = {0};
 
-        hsl_stats_class(check->heap, node->id, size_class, &stats);
+        /* The statistics of one class take as long as those of all. */
+        if (may_count_objects(node, size_class))
+            hsl_stats_class(check->heap, node->id, size_class, &stats);
         (void)EXPECT_UNLESS_KILLED(check, stats.objects == check->live[size_class],
                                    "node %d counts %zu live objects of class %u, and has %zu",
                                    node->id, (size_t)stats.objects, size_class,

@@ -7,7 +7,7 @@
 
 #include "world.h"
 
-#define MAX_ACTIONS 3
+#define MAX_ACTIONS 4
 #define EXHAUSTIVE UINT_MAX
 
 /* Between two actions a thread keeps nothing outside the world. */

@@ -67,12 +67,6 @@ static void three_superslabs(void)
     stage_narrow(6 * MIB);
 }
 
-static void one_rival_won(void)
-{
-    verify(hands[0].refusals + hands[1].refusals == 1, "there was room for exactly one");
-    stage_check();
-}
-
 static void long_run_taken(void)
 {
     three_superslabs();
@@ -119,7 +113,7 @@ const struct scenario heap_scenarios[] = {
      one_object_left,
      {{{act_give, 1}}, {{act_take, ONE_SLAB}}},
      stage_check,
-     EXHAUSTIVE,
+     4,
      EXHAUSTIVE},
     {"span: changes class under a taker",
      one_object_left,
@@ -160,13 +154,13 @@ const struct scenario heap_scenarios[] = {
     {"run: growing in place against a claim",
      half_a_superslab,
      {{{act_resize, 768 * KIB}}, {{act_try, 320 * KIB}}},
-     one_rival_won,
+     stage_check_one_won,
      EXHAUSTIVE,
      EXHAUSTIVE},
     {"run: two long claims, and room for one",
      three_superslabs,
      {{{act_try, 4 * MIB}}, {{act_try, 5 * MIB}}},
-     one_rival_won,
+     stage_check_one_won,
      3,
      7},
     {"run: a long claim against a release and a short claim",

@@ -4,8 +4,10 @@
 
 int main(int argc, char **argv)
 {
-    const struct scenario *const lists[] = {hint_scenarios, ring_scenarios, heap_scenarios,
-                                            pool_scenarios};
+    const struct scenario *const lists[] = {
+        hint_scenarios,  fit_scenarios,     ring_scenarios,   heap_scenarios,
+        mixed_scenarios, reclaim_scenarios, budget_scenarios, pool_scenarios,
+    };
     size_t explored = 0;
 
     verify(argc == 2 || argc == 3, "usage: %s quick|thorough|PREEMPTIONS [PREFIX]", argv[0]);

@@ -2,7 +2,8 @@ plain_build = (get_option('b_sanitize') == 'none' and not get_option('checked')
                and not meson.is_cross_build())
 proof_sources = files('rig.c', 'rig_pools.c')
 stress_sources = files('stress.c', 'traffic.c')
-model_sources = files('model.c', 'model_pools.c', 'shadow.c')
+model_sources = files('judge.c', 'model.c', 'model_budgets.c', 'model_patterns.c', 'model_pools.c',
+                      'shadow.c')
 
 model = executable('model', 'seeded.c', model_sources, proof_sources, dependencies: internal_dep,
                    override_options: ['optimization=1'])
@@ -65,13 +66,15 @@ if (plain_build and cc.links('int main(void) { return 0; }', args: traced_args, 
                                    include_directories: private_include),
         link_args: ['-fsanitize=undefined',
                     '-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcmp'])
-    stage = static_library('stage', 'stage.c', kwargs: traced_options)
-    interleave = executable('interleave', 'interleave.c', 'heap_scenarios.c', 'hint_scenarios.c',
-                            'pool_scenarios.c', 'ring_scenarios.c', link_with: stage,
-                            dependencies: scheduler_dep, kwargs: traced_options)
-    stall = executable('stall', 'stall.c', link_with: stage, dependencies: scheduler_dep,
-                       kwargs: traced_options)
-    foreach protocol : ['hint', 'ring', 'span', 'run', 'remote', 'handle', 'pool']
+    stage = static_library('stage', 'stage.c', 'setups.c', kwargs: traced_options)
+    interleave = executable('interleave', 'interleave.c', 'budget_scenarios.c', 'fit_scenarios.c',
+                            'heap_scenarios.c', 'hint_scenarios.c', 'mixed_scenarios.c',
+                            'pool_scenarios.c', 'reclaim_scenarios.c', 'ring_scenarios.c',
+                            link_with: stage, dependencies: scheduler_dep, kwargs: traced_options)
+    stall = executable('stall', 'stall.c', 'accidents.c', link_with: stage,
+                       dependencies: scheduler_dep, kwargs: traced_options)
+    foreach protocol : ['hint', 'ring', 'span', 'run', 'remote', 'handle', 'pool',
+                        'fit', 'mixed', 'spare', 'private', 'kept', 'park', 'budget']
         test('interleave-' + protocol, interleave, args: ['quick', protocol], suite: 'proofs',
              timeout: 120)
     endforeach
@@ -79,6 +82,11 @@ if (plain_build and cc.links('int main(void) { return 0; }', args: traced_args, 
         test(fate, stall, args: [fate, 'quick'], suite: 'proofs', timeout: 120)
     endforeach
 endif
+
+foreach threads : ['2', '8']
+    test('stress-steady-' + threads, stress_builds['release'][0],
+         args: ['steady', threads, plain_build ? '4M' : '1M'], suite: 'proofs', timeout: 120)
+endforeach
 
 foreach build, stress : stress_builds
     foreach threads : ['2', '8', '64']

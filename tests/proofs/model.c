@@ -6,86 +6,20 @@
 #include <hugeslab/debug.h>
 
 #include "fuzz.h"
+#include "judge.h"
 #include "node/heap.h"
-#include "shadow.h"
 
 #define MAX_REGIONS 4
-#define MAX_SWING 10000
 #define REGION_SPACING (40 * MIB)
-#define GUARD_BYTES 32 /* the most that a watched heap adds to a request */
 
 static char *memory;
 static unsigned regions;
 static struct hsl_misuse misuse;
 static bool misuse_is_expected;
 
-static size_t draw_size(void)
-{
-    static const size_t bounds[] = {64,  64,  256,     KIB,     KIB,      KIB,       KIB,
-                                    256, KIB, 4 * KIB, 4 * KIB, 40 * KIB, 300 * KIB, 5 * MIB};
-    size_t kind = draw(COUNT_OF(bounds) + 2);
-
-    if (kind < COUNT_OF(bounds))
-        return draw(bounds[kind]);
-    /* Around the edges of the classes, and of the address space. */
-    return ((4 + draw(4)) << (kind == COUNT_OF(bounds) ? draw(20) : draw(64))) + draw(64) - 32;
-}
-
-static size_t draw_align(void)
-{
-    return draw(4) != 0 ? 16 : (size_t)1 << draw(22);
-}
-
-static int node_of_object(const void *object)
-{
-    return hsl_heap_region_of(model.heap, object)->node;
-}
-
 static uint64_t failures(void)
 {
     return rig_stats(model.heap, HSL_NODE_ANY).events.failed_allocations;
-}
-
-/* `node` is where it has to lie, or HSL_NODE_ANY. */
-static struct live *accept(void *object, size_t size, size_t align, int node)
-{
-    struct hsl_lcore *lcore = model.lcores[model.serial % COUNT_OF(model.lcores)];
-    size_t usable = hsl_heap_usable_size(model.heap, object);
-    struct live *live = shadow_add(&model.objects, object, usable, max_size(align, 16));
-
-    verify(usable >= size && (lcore == NULL || hsl_usable_size(lcore, object) == usable),
-           "%p has %zu usable bytes of %zu", object, usable, size);
-    verify(node == HSL_NODE_ANY || node_of_object(object) == node, "%p is not on node %d", object,
-           node);
-    live->size = size;
-    return live;
-}
-
-static void verify_within_hugepage(const struct live *live)
-{
-    verify(live->size > 2 * MIB || (uintptr_t)live->item.at % (2 * MIB) + live->size <= 2 * MIB,
-           "the %zu bytes at %p cross a hugepage", live->size, (void *)live->item.at);
-}
-
-/* NULL means that nothing fits. A class is up to a quarter above the size, in whole slabs. */
-static void verify_no_room(size_t size, size_t align, int node)
-{
-    size_t room = rig_stats(model.heap, node).largest_free_run, needed = size + GUARD_BYTES;
-
-    /* A run of less than two superslabs may hold less of one than a smaller object needs. */
-    if (size <= 2 * MIB && room > 2 * MIB && room < 4 * MIB)
-        room /= 2;
-    if (size > room)
-        return;
-    if (size <= 256 * KIB)
-        needed = align_up(needed, align) * 5 / 4;
-    verify(needed + (align > SLAB_BYTES ? align : 0) > room,
-           "%zu bytes aligned to %zu were refused, and %zu are free in one run", size, align, room);
-}
-
-static int node_for(const struct hsl_lcore *lcore)
-{
-    return model.spill ? HSL_NODE_ANY : hsl_lcore_node(lcore);
 }
 
 static void allocate(void)
@@ -106,8 +40,8 @@ static void allocate(void)
         verify_no_room(size, align, node);
         return;
     }
-    verify(!zeroed || size == 0 || (object[0] == 0 && memcmp(object, object + 1, size - 1) == 0),
-           "the %zu bytes at %p are not zero", size, (void *)object);
+    verify_zero(object, zeroed ? size : 0);
+    verify_fresh_part(object, size);
     verify_within_hugepage(accept(object, size, align, node));
 }
 
@@ -115,26 +49,24 @@ static void allocate_bulk(void)
 {
     struct hsl_lcore *lcore = draw_lcore();
     size_t size = draw_size(), count = min_size(draw(MAX_BULK), MAX_LIVE - model.objects.count);
+    size_t align = draw(2) == 0 ? draw_align() : CACHE_LINE, kind = draw(4);
     void *objects[MAX_BULK];
 
     if (lcore == NULL)
         return;
+    align = kind < 2 ? 16 : align;
     count = min_size(count, 1 + 2 * MIB / max_size(size, 1));
 
     /* If a failed call kept anything, the next audit finds it. */
-    int result = hsl_alloc_bulk(lcore, size, objects, count);
+    int result = kind < 2    ? hsl_alloc_bulk(lcore, size, objects, count)
+                 : kind == 2 ? hsl_alloc_bulk_aligned(lcore, size, align, objects, count)
+                             : hsl_zalloc_bulk(lcore, size, align, objects, count);
 
     verify(result == 0 || result == -ENOMEM, "a bulk allocation returned %d", result);
-    for (size_t i = 0; result == 0 && i < count; i++)
-        verify_within_hugepage(accept(objects[i], size, 16, node_for(lcore)));
-}
-
-static void release(struct hsl_lcore *lcore, void *object)
-{
-    if (lcore != NULL)
-        hsl_free(lcore, object);
-    else
-        hsl_heap_free(model.heap, object);
+    for (size_t i = 0; result == 0 && i < count; i++) {
+        verify_zero(objects[i], kind == 3 ? size : 0);
+        verify_within_hugepage(accept(objects[i], size, align, node_for(lcore)));
+    }
 }
 
 static struct live draw_and_remove(void)
@@ -171,17 +103,26 @@ static void resize(void)
     struct hsl_lcore *lcore = draw_lcore();
     size_t size = draw(2) == 0 ? draw_size() : old.size * draw(32) / 16, align = draw_align();
     int node = lcore != NULL ? HSL_NODE_ANY : (int)draw(MODEL_NODES + 1) - 1;
+    size_t charge = old.budget != NULL ? rig_charge(model.heap, old.item.at) : 0;
     uint64_t failed = old.item.size > MIB ? failures() : 0;
     char *object = lcore == NULL ? hsl_heap_realloc(model.heap, old.item.at, size, align, node)
                    : align == 16 ? hsl_realloc(lcore, old.item.at, size)
                                  : hsl_realloc_aligned(lcore, old.item.at, size, align);
 
+    bool refused = old.budget != NULL && model_budget_refused(old.budget, size, align, 1);
+
     if (object == NULL) {
-        if (lcore != NULL || node != HSL_NODE_ANY)
+        verify(!refused || size > old.size || align > old.align,
+               "a budget refused to let an object shrink");
+        if (!refused && (lcore != NULL || node != HSL_NODE_ANY))
             verify_no_room(size, align, lcore != NULL ? node_for(lcore) : node);
         if (old.item.at != NULL) {
             item_verify(old.item, SIZE_MAX);
-            accept(old.item.at, old.size, old.align, HSL_NODE_ANY)->resized = true;
+
+            struct live *live = accept(old.item.at, old.size, old.align, HSL_NODE_ANY);
+
+            live->resized = true;
+            live->budget = old.budget;
         }
         return;
     }
@@ -194,6 +135,9 @@ static void resize(void)
         accept(object, size, align, moved && lcore && !slid ? node_for(lcore) : node);
 
     live->resized = true;
+    live->budget = old.budget;
+    if (old.budget != NULL && rig_charge(model.heap, object) > charge)
+        model_budget_verify_within(old.budget);
     verify_within_hugepage(live);
     verify(old.item.size <= MIB || failures() == failed,
            "a realloc that succeeded counts as failed");
@@ -269,40 +213,36 @@ static void plan_a_failure(void)
     }
 }
 
-/* More objects than the shadow holds come and go, so that a stack deepens and moves the others. */
-static void swing(void)
-{
-    static struct item items[MAX_SWING];
-    struct hsl_lcore *lcore = draw_lcore();
-    size_t size = draw(100), align = (size_t)16 << draw(2), wanted = draw(MAX_SWING);
-
-    for (size_t round = 0; lcore != NULL && round < 3; round++) {
-        size_t count = 0;
-
-        for (void *object; count < wanted && (object = hsl_alloc_aligned(lcore, size, align));)
-            items[count++] = item_stamp(object, size, ++model.serial);
-        if (count < wanted)
-            verify_no_room(size, align, node_for(lcore));
-        while (count-- > 0) {
-            item_verify(items[count], SIZE_MAX);
-            hsl_free(lcore, items[count].at);
-        }
-    }
-}
-
 static void change_lcore(void)
 {
     struct hsl_lcore **lcore = &model.lcores[draw(MODEL_LCORES)];
     struct hsl_lcore_stats stats;
+    struct hsl_error error = {0};
 
     if (*lcore == NULL || draw(2) == 0) {
         hsl_lcore_detach(*lcore);
-        *lcore = draw(8) != 7 ? rig_attach(model.heap, draw(4) == 3) : NULL;
+        /* A full heap may have no room for another handle, while one sleeps. */
+        *lcore = draw(8) != 7 ? hsl_lcore_attach(model.heap, draw(4) == 3, &error) : NULL;
+        verify(error.code == 0 || (error.code == ENOMEM && model.sleeper != NULL), "%s",
+               error.message);
     } else {
         hsl_lcore_flush(*lcore);
         verify(hsl_stats_lcore(model.heap, hsl_lcore_id(*lcore), &stats) == 0 && stats.cached == 0,
                "a flushed lcore caches something");
     }
+}
+
+/* An lcore is parked and takes no part, or the one that was comes back in place of another. */
+static void change_sleeper(void)
+{
+    struct hsl_lcore **lcore = &model.lcores[draw(MODEL_LCORES)], *woken = model.sleeper;
+
+    if (woken != NULL)
+        hsl_lcore_unpark(woken);
+    if (*lcore != NULL)
+        hsl_lcore_park(*lcore);
+    model.sleeper = *lcore;
+    *lcore = woken;
 }
 
 /* Regions begin and end anywhere on a 4 KiB page. */
@@ -338,6 +278,7 @@ static void audit(void)
         bytes += model.objects.at[i]->item.size;
     verify(rig_stats(model.heap, HSL_NODE_ANY).in_use >= bytes, "in_use is below %zu", bytes);
     verify_consistent(model.heap);
+    model_budgets_audit();
 }
 
 static void rare_step(void)
@@ -348,10 +289,12 @@ static void rare_step(void)
         grow((int)draw(MODEL_NODES));
     else if (choice < 3)
         audit();
-    else if (choice < 5)
-        swing();
+    else if (choice < 7)
+        model_pattern_step();
     else if (choice < 9)
         plan_a_failure();
+    else if (choice < 11)
+        change_sleeper();
     else
         change_lcore();
 }
@@ -382,6 +325,8 @@ static void close_model(void)
         release(model.lcores[0], draw_and_remove().item.at);
     for (int i = 0; i < MODEL_LCORES; i++)
         hsl_lcore_detach(model.lcores[i]);
+    hsl_lcore_detach(model.sleeper);
+    model_budgets_audit();
     verify_empty(model.heap);
     rig_close(model.heap);
     verify(madvise(memory, regions * REGION_SPACING, MADV_DONTNEED) == 0, "cannot clear the heap");
@@ -390,9 +335,10 @@ static void close_model(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const steps[])(void) = {
-        allocate,  allocate,      allocate,        allocate,        allocate_bulk, free_one,
-        free_one,  free_one,      free_bulk,       resize,          resize,        free_and_retake,
-        rare_step, commit_misuse, model_pool_step, model_pool_step,
+        allocate,        allocate,          allocate,          allocate,      allocate_bulk,
+        free_one,        free_one,          free_one,          free_bulk,     resize,
+        resize,          free_and_retake,   rare_step,         commit_misuse, model_pool_step,
+        model_pool_step, model_budget_step, model_budget_step,
     };
 
     model = (struct model){.input = data, .end = data + size};

@@ -8,6 +8,7 @@
 
 #include <hugeslab/debug.h>
 
+#include "debug/object.h"
 #include "heap/format.h"
 
 #define STAMP_SPACING 4096
@@ -101,6 +102,23 @@ struct hsl_lcore *rig_attach(struct hsl_heap *heap, int cpu)
 
     verify(lcore != NULL, "%s", error.message);
     return lcore;
+}
+
+struct hsl_budget *rig_budget(struct hsl_heap *heap, size_t limit)
+{
+    struct hsl_error error;
+    struct hsl_budget *budget = hsl_budget_create(heap, NULL, limit, &error);
+
+    verify(budget != NULL, "%s", error.message);
+    return budget;
+}
+
+size_t rig_charge(const struct hsl_heap *heap, const void *object)
+{
+    struct object found;
+
+    verify(object_locate(heap->shared, object, &found) == NO_MISUSE, "%p is no object", object);
+    return object_granules(&found) * GRANULE;
 }
 
 struct hsl_node_stats rig_stats(const struct hsl_heap *heap, int node)

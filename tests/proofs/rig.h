@@ -6,7 +6,7 @@
 #ifndef TESTS_PROOFS_RIG_H
 #define TESTS_PROOFS_RIG_H
 
-#include <hugeslab/hugeslab.h>
+#include <hugeslab/budget.h>
 
 #include "base/util.h"
 
@@ -46,7 +46,11 @@ struct hsl_heap *rig_join(struct hsl_heap *heap, int pid);
 void rig_close(struct hsl_heap *heap);
 
 struct hsl_lcore *rig_attach(struct hsl_heap *heap, int cpu);
+struct hsl_budget *rig_budget(struct hsl_heap *heap, size_t limit);
 struct hsl_node_stats rig_stats(const struct hsl_heap *heap, int node);
+
+/* The rounded size of a live object, at which a budget is charged for it. */
+size_t rig_charge(const struct hsl_heap *heap, const void *object);
 
 /* The bytes of slabs that are not free, on all nodes. */
 size_t rig_footprint(const struct hsl_heap *heap);

@@ -5,6 +5,7 @@
 
 #include "explore.h"
 
-extern const struct scenario hint_scenarios[], ring_scenarios[], heap_scenarios[], pool_scenarios[];
+extern const struct scenario hint_scenarios[], fit_scenarios[], ring_scenarios[], heap_scenarios[],
+    mixed_scenarios[], reclaim_scenarios[], budget_scenarios[], pool_scenarios[];
 
 #endif

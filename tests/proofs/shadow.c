@@ -22,6 +22,23 @@ struct hsl_lcore *draw_lcore(void)
     return model.lcores[draw(COUNT_OF(model.lcores))];
 }
 
+size_t draw_size(void)
+{
+    static const size_t bounds[] = {64,  64,  256,     KIB,     KIB,      KIB,       KIB,
+                                    256, KIB, 4 * KIB, 4 * KIB, 40 * KIB, 300 * KIB, 5 * MIB};
+    size_t kind = draw(COUNT_OF(bounds) + 2);
+
+    if (kind < COUNT_OF(bounds))
+        return draw(bounds[kind]);
+    /* Around the edges of the classes, and of the address space. */
+    return ((4 + draw(4)) << (kind == COUNT_OF(bounds) ? draw(20) : draw(64))) + draw(64) - 32;
+}
+
+size_t draw_align(void)
+{
+    return draw(4) != 0 ? 16 : (size_t)1 << draw(22);
+}
+
 /* Two objects that overlap are equal. Even one of no size has its address to itself. */
 static int compare(const void *a, const void *b)
 {

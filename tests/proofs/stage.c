@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "debug/object.h"
+#include "lcore/reclaim.h"
 #include "node/supply.h"
 
 #define STAMP sizeof(uint64_t) /* each further one would be a place to switch threads */
@@ -27,9 +29,13 @@ static void *allocate(struct hand *hand, size_t size)
 {
     void *object;
 
+    if (hand->budget != NULL)
+        return hand->lcore != NULL
+                   ? hsl_budget_alloc_aligned(hand->lcore, hand->budget, size, hand->align)
+                   : hsl_heap_budget_alloc(hand->heap, hand->budget, size, hand->align);
     if (hand->pool == NULL)
-        return hand->lcore != NULL ? hsl_alloc(hand->lcore, size)
-                                   : hsl_heap_alloc(hand->heap, size);
+        return hand->lcore != NULL ? hsl_alloc_aligned(hand->lcore, size, hand->align)
+                                   : hsl_heap_alloc_on(hand->heap, size, hand->align, HSL_NODE_ANY);
     if (hand->lcore != NULL)
         return hsl_pool_get(hand->lcore, hand->pool);
     return hsl_heap_pool_get(hand->heap, hand->pool, &object, 1) == 0 ? object : NULL;
@@ -57,6 +63,7 @@ void stage_open(size_t bytes)
     for (unsigned thread = 0; thread <= BALLAST; thread++) {
         free(views[thread]);
         hands[thread].heap = views[thread] = rig_join(stage, PID_OF(thread));
+        hands[thread].align = TAGGED_ALIGN;
     }
 }
 
@@ -69,10 +76,15 @@ void stage_deal(unsigned thread, size_t size, size_t count)
 void stage_narrow(size_t bytes)
 {
     struct hand *hand = &hands[BALLAST];
+    struct node *node = node_by_id(stage->shared, 0);
     struct run run;
 
+    /* Few objects, since every schedule ends by freeing them. */
+    while (node_free_slabs(node) * SLAB_BYTES > bytes + 3 * SUPERSLAB_BYTES &&
+           (run = hsl_supply_claim(node, NULL, SLAB_LARGE, SUPERSLAB_SLABS, 1)).region)
+        keep(hand, run_address(run), 1);
     /* No call of the interface asks for a single slab. */
-    while ((run = hsl_supply_claim(node_by_id(stage->shared, 0), NULL, SLAB_LARGE, 1, 1)).region)
+    while ((run = hsl_supply_claim(node, NULL, SLAB_LARGE, 1, 1)).region)
         keep(hand, run_address(run), 1);
     act_give(BALLAST, bytes / SLAB_BYTES);
 }
@@ -87,6 +99,46 @@ void stage_pool(size_t count, size_t cache_size)
     verify(pool != NULL, "%s", error.message);
     for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
         hands[thread].pool = pool;
+}
+
+void stage_budget(size_t limit)
+{
+    struct hsl_budget *budget = rig_budget(stage, limit);
+
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+        hands[thread].budget = budget;
+}
+
+size_t stage_charges(void)
+{
+    size_t bytes = 0;
+
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++) {
+        for (size_t i = 0; i < hands[thread].count; i++)
+            bytes += rig_charge(stage, hands[thread].items[i].at);
+    }
+    return bytes;
+}
+
+void stage_lay_out(size_t size, size_t align, const char *slots)
+{
+    struct hand *hand = &hands[BALLAST];
+    size_t first = hand->count;
+
+    hand->align = align;
+    do {
+        act_take(BALLAST, size);
+    } while (span_free(span_state(span_of(&stage->shared->regions, hand->items[first].at))) != 0);
+    for (size_t slot = strlen(slots); slot-- > 0;) {
+        struct item item = hand->items[first + slot];
+
+        hand->items[first + slot] = hand->items[hand->count - 1];
+        hand->items[hand->count - 1] = item;
+        if (slots[slot] == '.')
+            act_give(BALLAST, 1);
+        else if (slots[slot] != '#')
+            stage_pass(BALLAST, (unsigned)(slots[slot] - '0'), 1);
+    }
 }
 
 void stage_pass(unsigned from, unsigned to, size_t count)
@@ -133,11 +185,32 @@ void stage_verify_hands(void)
     }
 }
 
+void stage_verify_books(void)
+{
+    size_t lcores = 0, counted = rig_stats(stage, 0).lcores;
+
+    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+        lcores += hands[thread].lcore != NULL;
+    verify(counted == lcores, "the node counts %zu lcores, and has %zu", counted, lcores);
+    verify_consistent(stage);
+}
+
+static void verify_budget(void)
+{
+    if (hands[0].budget != NULL)
+        verify(hsl_budget_used(hands[0].budget) == stage_charges(),
+               "the budget counts %zu bytes, and its objects have %zu",
+               hsl_budget_used(hands[0].budget), stage_charges());
+}
+
 void stage_check(void)
 {
     stage_verify_hands();
-    verify_consistent(stage);
+    stage_verify_books();
+    verify_budget();
     for (unsigned thread = 0; thread <= BALLAST; thread++) {
+        if (hands[thread].lcore != NULL)
+            act_unpark(thread, 0);
         act_give(thread, SIZE_MAX);
         act_detach(thread, 0);
     }
@@ -152,7 +225,14 @@ void stage_check(void)
                "the pool's count is wrong");
         hsl_pool_destroy(hands[0].pool);
     }
+    verify_budget();
     verify_empty(stage);
+}
+
+void stage_check_one_won(void)
+{
+    verify(hands[0].refusals + hands[1].refusals == 1, "there was room for exactly one");
+    stage_check();
 }
 
 void act_attach(unsigned thread, size_t cpu)
@@ -204,11 +284,57 @@ void act_give(unsigned thread, size_t count)
     }
 }
 
+void act_give_bulk(unsigned thread, size_t count)
+{
+    struct hand *hand = &hands[thread];
+    void *objects[BULK];
+
+    verify(count <= min_size(hand->count, BULK), "hand %u cannot free %zu at once", thread, count);
+    for (size_t i = 0; i < count; i++)
+        objects[i] = hand->items[--hand->count].at;
+    hsl_free_bulk(hand->lcore, objects, count);
+}
+
+void act_take_bulk(unsigned thread, size_t size)
+{
+    struct hand *hand = &hands[thread];
+    void *objects[BULK];
+    int result =
+        hand->budget != NULL
+            ? hsl_budget_alloc_bulk(hand->lcore, hand->budget, size, hand->align, objects, BULK)
+            : hsl_zalloc_bulk(hand->lcore, size, hand->align, objects, BULK);
+
+    verify(result == 0, "a bulk allocation of thread %u returned %d", thread, result);
+    for (size_t i = 0; i < BULK; i++)
+        keep(hand, objects[i], size);
+}
+
+void act_park(unsigned thread, UNUSED size_t unused)
+{
+    hsl_lcore_park(hands[thread].lcore);
+}
+
+void act_unpark(unsigned thread, UNUSED size_t unused)
+{
+    hsl_lcore_unpark(hands[thread].lcore);
+}
+
+void act_reclaim(unsigned thread, size_t lcore_id)
+{
+    hsl_reclaim_from(lcore_by_id(stage->shared, lcore_id), lcore_of(hands[thread].lcore),
+                     PID_OF(thread));
+}
+
+void act_set_limit(unsigned thread, size_t limit)
+{
+    hsl_budget_set_limit(hands[thread].budget, limit);
+}
+
 void act_resize(unsigned thread, size_t size)
 {
     struct hand *hand = &hands[thread];
     struct item item = hand->items[--hand->count];
-    char *resized = hsl_heap_realloc(hand->heap, item.at, size, 16, HSL_NODE_ANY);
+    char *resized = hsl_heap_realloc(hand->heap, item.at, size, hand->align, HSL_NODE_ANY);
 
     hand->refusals += resized == NULL;
     if (resized != NULL)

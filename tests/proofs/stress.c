@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * stress roomy|full THREADS OPERATIONS [SEED]
+ * stress roomy|full|steady THREADS OPERATIONS [SEED]
  *
- * Real threads on a heap of two nodes. In a roomy heap no allocation may fail and the footprint may
- * not grow; a full one is so small that allocations fail all the time.
+ * Real threads on a heap of two nodes. In a roomy heap no allocation may fail; a full one is so
+ * small that allocations fail all the time. A steady run is a roomy one whose footprint may not
+ * grow. Its workers take turns on one thread, so that a seed always gives the same figures.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -30,33 +31,61 @@ static void *work(void *context)
     return NULL;
 }
 
+static void work_in_turn(void)
+{
+    for (bool busy = true; busy;) {
+        busy = false;
+        for (struct worker *worker = workers; worker < workers + threads; worker++) {
+            if (worker->operations < target) {
+                worker_step(worker);
+                busy = true;
+            }
+        }
+    }
+}
+
 /* Each round has new threads, which take over the lcores of the last. */
 static void run_round(bool grow)
 {
     pthread_t ids[MAX_THREADS];
     size_t started = 0;
 
-    for (; started < threads; started++)
+    for (; started < threads && !traffic.in_turn; started++)
         verify(pthread_create(&ids[started], NULL, work, &workers[started]) == 0, "no thread");
     if (grow)
         rig_grow(traffic.heap, 0, rig_map(GROWTH_BYTES), GROWTH_BYTES);
+    if (traffic.in_turn)
+        work_in_turn();
     while (started > 0)
         pthread_join(ids[--started], NULL);
     verify_consistent(traffic.heap);
+    verify(hsl_budget_used(traffic.budget) == traffic.charged,
+           "the budget counts %zu bytes, and its objects have %zu", hsl_budget_used(traffic.budget),
+           traffic.charged);
+}
+
+/* In a steady run, without what happens to be cached, which has a bound of its own. */
+static size_t overhead(void)
+{
+    for (size_t i = 0; i < threads && traffic.in_turn; i++) {
+        if (workers[i].lcore != NULL)
+            hsl_lcore_flush(workers[i].lcore);
+    }
+    return rig_footprint(traffic.heap) - rig_stats(traffic.heap, HSL_NODE_ANY).in_use;
 }
 
 /*
- * What is live varies from round to round, so this compares what the heap takes beyond it. That
- * varies too, with what happens to be cached: growth is when it never comes down again.
+ * What is live varies from round to round, so this compares what the heap takes beyond it: its peak
+ * in the last quarter of the run with that in the second. The first quarter warms up.
  */
 static void verify_no_growth(const size_t *overheads)
 {
-    size_t early = 0, late = SIZE_MAX;
+    size_t early = 0, late = 0;
 
-    for (size_t round = 0; round < ROUNDS / 2; round++)
-        early = max_size(early, overheads[round]);
-    for (size_t round = ROUNDS - ROUNDS / 4; round < ROUNDS; round++)
-        late = min_size(late, overheads[round]);
+    for (size_t round = 0; round < ROUNDS / 4; round++) {
+        early = max_size(early, overheads[ROUNDS / 4 + round]);
+        late = max_size(late, overheads[ROUNDS - 1 - round]);
+    }
     verify(late <= early + early / 4, "the footprint beyond live objects grew from %zu to %zu KiB",
            early / KIB, late / KIB);
 }
@@ -83,20 +112,30 @@ static void close_pool(struct hsl_pool *pool)
     hsl_pool_destroy(pool);
 }
 
+/* Long runs keep clear of 1 GiB boundaries, so where those lie must not be left to chance. */
+static char *map_on_gib(size_t bytes)
+{
+    return (char *)align_up((uintptr_t)rig_map(bytes + GIB), GIB);
+}
+
 int main(int argc, char **argv)
 {
-    verify(argc == 4 || argc == 5, "usage: %s roomy|full THREADS OPERATIONS [SEED]", argv[0]);
+    verify(argc == 4 || argc == 5, "usage: %s roomy|full|steady THREADS OPERATIONS [SEED]",
+           argv[0]);
     traffic.may_fail = strcmp(argv[1], "full") == 0;
+    traffic.in_turn = strcmp(argv[1], "steady") == 0;
     threads = argument(argv[2]);
-    verify(traffic.may_fail || strcmp(argv[1], "roomy") == 0, "\"%s\" is no heap", argv[1]);
+    verify(traffic.may_fail || traffic.in_turn || strcmp(argv[1], "roomy") == 0,
+           "\"%s\" is no heap", argv[1]);
     verify(threads >= 2 && threads <= MAX_THREADS, "from 2 to %d threads", MAX_THREADS);
 
     uint64_t operations = argument(argv[3]), seed = argc == 5 ? argument(argv[4]) : 1, done = 0;
     size_t bytes = traffic.may_fail ? 4 * MIB + threads * MIB / 4 : 192 * MIB + threads * 16 * MIB;
     size_t share = divide_up(operations, ROUNDS * threads), overheads[ROUNDS];
 
-    traffic.heap = rig_heap(rig_map(bytes), bytes, seed % 2 == 0);
-    rig_grow(traffic.heap, 1, rig_map(bytes), bytes);
+    traffic.heap = rig_heap(map_on_gib(bytes), bytes, seed % 2 == 0);
+    rig_grow(traffic.heap, 1, map_on_gib(bytes), bytes);
+    traffic.budget = rig_budget(traffic.heap, BUDGET_LIMIT);
     traffic.pools[0] = open_pool(0);
     traffic.pools[1] = open_pool(16);
     for (size_t i = 0; i < threads; i++)
@@ -106,8 +145,7 @@ int main(int argc, char **argv)
     for (size_t round = 0; round < ROUNDS; round++) {
         target += share;
         run_round(round == 1);
-        overheads[round] =
-            rig_footprint(traffic.heap) - rig_stats(traffic.heap, HSL_NODE_ANY).in_use;
+        overheads[round] = overhead();
         printf(" %zu", overheads[round] / KIB);
         fflush(stdout);
     }
@@ -128,7 +166,7 @@ int main(int argc, char **argv)
     verify(events.remote_frees > 0, "the run was too short to prove anything");
     if (traffic.may_fail)
         verify(events.failed_allocations > 0, "the heap never filled");
-    else
+    if (traffic.in_turn)
         verify_no_growth(overheads);
     rig_close(traffic.heap);
     return 0;

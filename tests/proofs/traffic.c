@@ -8,6 +8,7 @@
 /* Objects of one size on their way to another thread. It lies in the heap too. */
 struct parcel {
     struct hsl_pool *pool; /* or NULL: they are the heap's */
+    size_t charged;        /* bytes, if they are the budget's */
     size_t count;
     size_t size;
     uint64_t stamp;
@@ -144,6 +145,7 @@ static void unpack(struct worker *worker, struct parcel *parcel)
         return;
     for (size_t i = 0; i < parcel->count; i++)
         item_verify(item_of(parcel->objects[i], parcel->size, parcel->stamp + i), SIZE_MAX);
+    atomic_fetch_sub_explicit(&worker->traffic->charged, parcel->charged, memory_order_relaxed);
     if (parcel->pool != NULL) {
         pool_put(worker, parcel->pool, parcel->objects, parcel->count);
     } else if (worker->lcore != NULL && below(worker, 2) == 0) {
@@ -156,11 +158,43 @@ static void unpack(struct worker *worker, struct parcel *parcel)
     release(worker, parcel);
 }
 
+/* As many as the budget allows. The first has no budget at times, which a bulk free has to notice.
+ */
+static void pack_charged(struct worker *worker, struct parcel *parcel, size_t count, size_t align)
+{
+    struct traffic *traffic = worker->traffic;
+    struct hsl_lcore *lcore = worker->lcore;
+    void **objects = parcel->objects;
+    size_t size = parcel->size;
+    size_t plain = below(worker, 2) == 0 && (objects[0] = allocate(worker, size, align)) != NULL;
+
+    parcel->count = plain;
+    if (lcore != NULL && below(worker, 2) == 0 &&
+        hsl_budget_alloc_bulk(lcore, traffic->budget, size, align, objects + plain,
+                              count - plain) == 0)
+        parcel->count = count;
+    while (parcel->count < count &&
+           (objects[parcel->count] =
+                lcore != NULL
+                    ? hsl_budget_alloc_aligned(lcore, traffic->budget, size, align)
+                    : hsl_heap_budget_alloc(traffic->heap, traffic->budget, size, align)) != NULL)
+        parcel->count++;
+    worker->operations += parcel->count;
+    for (size_t i = plain; i < parcel->count; i++)
+        parcel->charged += rig_charge(traffic->heap, objects[i]);
+
+    size_t total = parcel->charged + atomic_fetch_add_explicit(&traffic->charged, parcel->charged,
+                                                               memory_order_relaxed);
+
+    verify(total <= BUDGET_LIMIT, "the budget's objects have %zu bytes", total);
+}
+
 /* Few sizes, so that threads meet in the same spans and stacks overflow. */
 static struct parcel *pack(struct worker *worker)
 {
     static const size_t sizes[] = {POOL_OBJECT, POOL_OBJECT, 24, 200, 200, 1000, 1000, 3000, 20000};
     size_t size = sizes[below(worker, COUNT_OF(sizes))];
+    size_t align = below(worker, 4) != 0 ? 16 : 64;
     size_t count = 1 + below(worker, min_size(PARCEL_OBJECTS, 256 * KIB / size));
     struct parcel *parcel = allocate(worker, sizeof(*parcel) + count * sizeof(void *), 16);
 
@@ -170,14 +204,16 @@ static struct parcel *pack(struct worker *worker)
     if (size == POOL_OBJECT) {
         parcel->pool = worker->traffic->pools[below(worker, 2)];
         parcel->count = pool_get(worker, parcel->pool, parcel->objects, count) ? count : 0;
+    } else if (below(worker, 3) == 0 && (worker->lcore != NULL || !worker->traffic->in_turn)) {
+        /* Without an lcore its node is that of the CPU, which would not repeat. */
+        pack_charged(worker, parcel, count, align);
     } else if (worker->lcore != NULL && below(worker, 2) == 0) {
-        if (hsl_alloc_bulk(worker->lcore, size, parcel->objects, count) == 0)
+        if ((below(worker, 8) != 0 ? hsl_alloc_bulk_aligned : hsl_zalloc_bulk)(
+                worker->lcore, size, align, parcel->objects, count) == 0)
             parcel->count = count;
         verify(parcel->count != 0 || worker->traffic->may_fail, "no room for a bulk");
         worker->operations += parcel->count;
     } else {
-        size_t align = below(worker, 4) != 0 ? 16 : 64;
-
         while (parcel->count < count &&
                (parcel->objects[parcel->count] = allocate(worker, size, align)) != NULL)
             parcel->count++;
@@ -185,6 +221,17 @@ static struct parcel *pack(struct worker *worker)
     for (size_t i = 0; i < parcel->count; i++)
         item_stamp(parcel->objects[i], size, parcel->stamp + i);
     return parcel;
+}
+
+/* Parked, so that others take its cache, and it often wakes before they have done. */
+static void doze(struct worker *worker)
+{
+    if (worker->lcore != NULL)
+        hsl_lcore_park(worker->lcore);
+    if (!worker->traffic->in_turn)
+        sched_yield();
+    if (worker->lcore != NULL)
+        hsl_lcore_unpark(worker->lcore);
 }
 
 /* These exchanges are all that orders two workers, so the rest is up to the heap's own atomics. */
@@ -197,7 +244,7 @@ static void trade(struct worker *worker)
     else if (atomic_load_explicit(mailbox, memory_order_relaxed) == NULL)
         unpack(worker, atomic_exchange_explicit(mailbox, pack(worker), memory_order_acq_rel));
     else
-        sched_yield();
+        doze(worker);
 }
 
 static void change_lcore(struct worker *worker)
@@ -223,10 +270,12 @@ static void read_statistics(struct worker *worker)
     struct hsl_lcore_stats lcore;
     struct hsl_class_stats class;
     struct hsl_pool_stats pool;
+    struct hsl_budget_stats budget;
 
     rig_stats(heap, HSL_NODE_ANY);
     hsl_stats_pool(heap, (unsigned)below(worker, 4), &pool);
     hsl_stats_lcore(heap, (unsigned)below(worker, 64), &lcore);
+    hsl_stats_budget(heap, 0, &budget);
     hsl_stats_class(heap, 0, (unsigned)below(worker, 64), &class);
     if (worker->lcore != NULL)
         verify(hsl_lcore_fill(worker->lcore).capacity > 0, "the node has no capacity");
@@ -245,6 +294,8 @@ void worker_step(struct worker *worker)
         read_statistics(worker);
     else if (choice == 257)
         use_own_pool(worker);
+    else if (choice == 258)
+        hsl_budget_set_limit(worker->traffic->budget, BUDGET_LIMIT >> below(worker, 4));
     else if (choice < 512)
         resize(worker, item);
     else if (choice < 768)

@@ -13,12 +13,16 @@
 #define WORKER_ITEMS 256
 #define MAILBOXES 64
 #define POOL_OBJECT 64
+#define BUDGET_LIMIT (2 * MIB) /* the highest that it is set to */
 
 struct traffic {
     struct hsl_heap *heap;
     int nodes;
     bool may_fail;             /* the heap is too small on purpose */
+    bool in_turn;              /* one thread drives all workers */
     struct hsl_pool *pools[2]; /* of POOL_OBJECT bytes; one has caches */
+    struct hsl_budget *budget; /* of some parcels' objects */
+    _Atomic size_t charged;    /* never more than those have. It orders nothing. */
     _Atomic(struct parcel *) mailboxes[MAILBOXES];
 };
 

@@ -87,7 +87,7 @@ uint64_t world_checksum(void)
 
 void world_access(const void *address, size_t bytes, unsigned how)
 {
-    size_t offset = world_offset(address);
+    size_t offset = (uintptr_t)address - (uintptr_t)world;
 
     if (offset >= mapped || bytes == 0)
         return;

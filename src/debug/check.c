@@ -246,7 +246,7 @@ static void check_holes(struct check *check, struct run span)
     uint64_t state = span_state(span);
     const char *from = run_address(span);
 
-    if (!HSL_CHECKED || span_phase(state) != SPAN_MIXED)
+    if (span_phase(state) != SPAN_MIXED)
         return;
     for (char *guest = NULL; from != NULL;) {
         unsigned size_class;
@@ -279,7 +279,8 @@ static void check_objects(struct check *check, const struct node *node)
     FOR_EACH_REGION(region, &node->arena) {
         for (size_t slab = region->first_slab; slab < region->end_slab; slab++) {
             hsl_walk_run((struct run){region, slab}, check_object, check);
-            check_holes(check, (struct run){region, slab});
+            if (HSL_CHECKED)
+                check_holes(check, (struct run){region, slab});
         }
     }
     for (unsigned size_class = 0; size_class < CLASSES; size_class++) {

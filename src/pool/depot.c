@@ -3,8 +3,6 @@
 
 /* Takes two flushes of the largest cache that rte_mempool allows. */
 #define SHELF_SLOTS_MAX 2048
-/* Objects that a thread moves from its shelf to the pile at a time. Others cannot see them then. */
-#define MOVE_BATCH ((size_t)4 * WIDE_OBJECTS)
 /* A get gives up after this many searches for objects that the counts say are there. */
 #define SEARCHES 16
 
@@ -34,10 +32,10 @@ struct shelf *hsl_depot_add_shelf(struct depot *depot, void *memory)
 
 void hsl_depot_stock(struct depot *depot, char *first, size_t stride, size_t count)
 {
-    void *batch[MOVE_BATCH];
+    void *batch[DEPOT_MOVE_BATCH];
 
     while (count > 0) {
-        size_t size = min_size(count, MOVE_BATCH);
+        size_t size = min_size(count, DEPOT_MOVE_BATCH);
 
         for (size_t i = 0; i < size; i++)
             batch[i] = first + --count * stride;
@@ -102,10 +100,10 @@ static bool store(struct depot *depot, struct shelf *shelf, void *const *objects
     if (shelf == NULL)
         return hsl_pile_push(&depot->pile, objects, count);
     while (shelf_room(shelf) < shelved) {
-        void *batch[MOVE_BATCH];
-        size_t moved = shelf_steal(shelf, batch + MOVE_BATCH, MOVE_BATCH);
+        void *batch[DEPOT_MOVE_BATCH];
+        size_t moved = shelf_steal(shelf, batch + DEPOT_MOVE_BATCH, DEPOT_MOVE_BATCH);
 
-        fitted &= hsl_pile_push(&depot->pile, batch + MOVE_BATCH - moved, moved);
+        fitted &= hsl_pile_push(&depot->pile, batch + DEPOT_MOVE_BATCH - moved, moved);
     }
     fitted &= hsl_pile_push(&depot->pile, objects, count - shelved);
     shelf_push(shelf, objects + count - shelved, shelved);

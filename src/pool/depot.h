@@ -14,10 +14,13 @@
 #include "pool/shelf.h"
 
 #define DEPOT_MAX_OBJECTS ((size_t)1 << 30)
+/* The most objects that a thread moves off a shelf at a time. Others cannot see them then. */
+#define DEPOT_MOVE_BATCH ((size_t)4 * WIDE_OBJECTS)
 
 /*
  * A get is counted before it takes and a put after it has stored, so puts - gets over the depot and
- * its shelves is never more than there is, wherever a thread stops.
+ * its shelves is never more than there is, wherever a thread stops. Objects on their way from a
+ * shelf to the pile stay counted.
  */
 struct depot {
     _Atomic(struct shelf *) shelves; /* only ever added to */

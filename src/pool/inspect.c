@@ -159,8 +159,13 @@ static int check(const struct pool *pool, struct hsl_error *error)
     if (flaw != NULL)
         return hsl_error_set(error, EUCLEAN, "pool %u \"%s\" has %s", pool->id, pool->item.name,
                              flaw);
-    /* A thread that is killed inside a get or a put leaves objects stored and not counted. */
-    bool miscounted = PEEK(pool->shared->deaths) != 0 ? stored < counted : stored != counted;
+    /*
+     * A thread that is killed inside a get or a put leaves objects stored and not counted. One that
+     * is moving objects off a shelf takes a batch with it that is still counted.
+     */
+    size_t deaths = (size_t)PEEK(pool->shared->deaths);
+    bool miscounted =
+        deaths != 0 ? stored + deaths * DEPOT_MOVE_BATCH < counted : stored != counted;
 
     if (miscounted || sum.available + sum.cached > sum.count)
         return hsl_error_set(

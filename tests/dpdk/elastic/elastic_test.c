@@ -186,7 +186,10 @@ TEST(refusals_name_their_cause)
 {
     assert_refused(NULL, EINVAL, "name");
     assert_refused(CONFIG(.name = "bad", .count = 2, .max_count = 1), EINVAL, "max_count");
-    assert_refused(CONFIG(.name = "bad", .max_count = 10, .cache_size = 10), EINVAL, "cache_size");
+    /* A heap that checks gives its mempools no cache. */
+    if (!HSL_FOR_LAYOUT(hsl_heap_is_checked)(hsl_dpdk_heap(dpdk)))
+        assert_refused(CONFIG(.name = "bad", .max_count = 10, .cache_size = 10), EINVAL,
+                       "cache_size");
     assert_refused(CONFIG(.name = "bad", .count = MOST, .max_count = MOST), ENOMEM,
                    "grow the heap");
 

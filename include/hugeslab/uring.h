@@ -58,6 +58,7 @@ HSL_API struct hsl_uring_table *hsl_uring_register_heap(struct io_uring *ring,
 /*
  * The same for one pool of `heap`, which locks only the pages under its objects. Prefer it for a
  * large heap: on Linux 6.1 the time to register hugepages grows with the square of their number.
+ * An elastic pool can grow anywhere, so for one the whole heap is registered.
  */
 HSL_API struct hsl_uring_table *hsl_uring_register_pool(struct io_uring *ring,
                                                         const struct hsl_heap *heap,

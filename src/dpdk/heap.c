@@ -9,7 +9,7 @@
 #include <rte_eal.h>
 
 #include "base/config.h"
-#include "dpdk/adapter.h"
+#include "dpdk/elastic.h"
 
 #define DEFAULT_BYTES (256 * MIB)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -182,6 +182,8 @@ static struct hsl_dpdk *open_locked(opener *open, const struct hsl_dpdk_config *
         return NULL;
     }
     hsl_dpdk_gate_release(dpdk);
+    /* Any process may come by an elastic mempool's objects. Making one reports a failure here. */
+    hsl_dpdk_elastic_enter(dpdk, NULL);
     TAILQ_INSERT_TAIL(&hsl_dpdk_heaps, dpdk, link);
     hsl_dpdk_oldest = TAILQ_FIRST(&hsl_dpdk_heaps);
     return dpdk;

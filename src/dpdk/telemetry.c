@@ -200,6 +200,9 @@ static int show_pool(const struct hsl_dpdk *dpdk, const char *key, struct rte_te
     ADD(reply, stats, cached);
     ADD(reply, stats, in_use);
     ADD(reply, stats, failed_gets);
+    ADD(reply, stats, min_count);
+    ADD(reply, stats, max_count);
+    ADD(reply, stats, peak_count);
     return 0;
 }
 

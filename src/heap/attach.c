@@ -10,9 +10,14 @@
 
 struct hsl_lcore *hsl_lcore_attach(struct hsl_heap *heap, int cpu, struct hsl_error *error)
 {
-    struct lcore *lcore =
-        hsl_handle_acquire(heap, cpu == HSL_CPU_CURRENT ? sched_getcpu() : cpu, error);
+    cpu = cpu == HSL_CPU_CURRENT ? sched_getcpu() : cpu;
 
+    const struct node *node = node_by_id(heap->shared, node_id_for_cpu(heap->shared, cpu));
+    struct lcore *lcore;
+
+    while ((lcore = hsl_handle_acquire(heap, cpu, error)) == NULL && node != NULL &&
+           hsl_pools_give_back(heap, NULL, node))
+        continue;
     return lcore != NULL ? &lcore->hot : NULL;
 }
 

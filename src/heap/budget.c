@@ -9,6 +9,7 @@
 #include "lcore/reclaim.h"
 #include "node/owners.h"
 #include "node/runs.h"
+#include "pool/elastic.h"
 
 /* NOLINTBEGIN(misc-redundant-expression): equal by design */
 _Static_assert(HSL_MAX_BUDGETS == REGISTRY_IDS, "a budget's id is its place in the registry");
@@ -51,8 +52,9 @@ static int open_books(struct hsl_heap *heap, struct hsl_error *error)
     for (uint64_t nodes = atomic_load(&shared->node_mask); nodes != 0; nodes &= nodes - 1) {
         struct node *node = node_by_id(shared, __builtin_ctzll(nodes));
 
-        if (hsl_arena_free_slabs(&node->arena) < slabs_needed(node))
-            hsl_reclaim_all(node, NULL, heap->pid);
+        for (unsigned step = 0; hsl_arena_free_slabs(&node->arena) < slabs_needed(node) &&
+                                hsl_pools_make_room(heap, NULL, node, &step);)
+            continue;
         if (hsl_arena_free_slabs(&node->arena) < slabs_needed(node) &&
             atomic_load(&shared->budgets) == NULL)
             return hsl_error_set(error, ENOMEM,
@@ -202,8 +204,7 @@ HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *
     const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, object);
     uint16_t *entry;
 
-    if (HSL_UNLIKELY(slab == NULL) ||
-        HSL_UNLIKELY(!slab_is_detoured(slab, object)) ||
+    if (HSL_UNLIKELY(slab == NULL) || HSL_UNLIKELY(!slab_is_detoured(slab, object)) ||
         HSL_UNLIKELY((entry = owner_entry(lcore->window, object)) == NULL) ||
         HSL_UNLIKELY(hsl_budget_pop(&lcore->hot, budget, stack) == NULL))
         return NULL;
@@ -249,7 +250,7 @@ int hsl_budget_alloc_bulk(struct hsl_lcore *hot, struct hsl_budget *budget, size
     request.prepaid = hsl_object_granules(lcore->heap, request);
     if (__builtin_mul_overflow(request.prepaid, count, &total))
         total = SIZE_MAX / 2;
-    if (!hsl_budget_charge(request.budget, lcore, total))
+    if (!hsl_pools_charge(lcore->heap, lcore, request.budget, total))
         return -EDQUOT;
     if (hsl_is_tagged(size, align)) {
         for (struct hsl_stack *stack = hsl_tagged_stack(hot, size);

@@ -2,6 +2,7 @@
 /* The size of a live object, and changing it. */
 #include "heap/object.h"
 #include "node/runs.h"
+#include "pool/pool.h"
 
 /* False after a report of misuse. */
 static bool inspect(const struct hsl_heap *heap, const void *pointer, struct object *object)
@@ -56,7 +57,8 @@ static struct budget *budget_for(const struct object *object)
 }
 
 /* Sets `*refused` if the object's budget stands in the way. */
-static bool resize_run(struct lcore *lcore, const struct object *object, size_t size, bool *refused)
+static bool resize_run(const struct hsl_heap *heap, struct lcore *lcore,
+                       const struct object *object, size_t size, bool *refused)
 {
     if (object->size_class != CLASS_LARGE || size > object->run.region->memory.bytes ||
         crosses_needlessly(run_address(object->run), size))
@@ -65,7 +67,7 @@ static bool resize_run(struct lcore *lcore, const struct object *object, size_t 
     size_t had = run_slabs(object->run), slabs = divide_up(max_size(size, 1), SLAB_BYTES);
 
     if (budget != NULL && slabs > had &&
-        !hsl_budget_charge(budget, lcore, (slabs - had) * SLAB_GRANULES)) {
+        !hsl_pools_charge(heap, lcore, budget, (slabs - had) * SLAB_GRANULES)) {
         *refused = true;
         return false;
     }
@@ -78,7 +80,8 @@ static bool resize_run(struct lcore *lcore, const struct object *object, size_t 
 }
 
 /* Shrinks a long run to the part of it that begins on the next hugepage. */
-static void *slide(struct lcore *lcore, struct object *object, size_t size)
+static void *slide(const struct hsl_heap *heap, struct lcore *lcore, struct object *object,
+                   size_t size)
 {
     char *from = run_address(object->run);
     size_t distance = -(uintptr_t)from % SUPERSLAB_BYTES;
@@ -96,18 +99,19 @@ static void *slide(struct lcore *lcore, struct object *object, size_t size)
         hsl_budget_repay(budget, lcore, distance / GRANULE);
     }
     object->run = hsl_supply_behead(lcore_account(lcore), object->run, distance / SLAB_BYTES);
-    resize_run(lcore, object, size, &(bool){false});
+    resize_run(heap, lcore, object, size, &(bool){false});
     return from + distance;
 }
 
 /* With no room to move. Shrinking needs none, and the search may have freed the slabs that follow.
  */
-static void *make_do(struct lcore *lcore, void *pointer, struct object *object, size_t size)
+static void *make_do(const struct hsl_heap *heap, struct lcore *lcore, void *pointer,
+                     struct object *object, size_t size)
 {
-    if (resize_run(lcore, object, size, &(bool){false}) ||
+    if (resize_run(heap, lcore, object, size, &(bool){false}) ||
         (object->size_class != CLASS_LARGE && size <= object->room))
         return pointer;
-    return slide(lcore, object, size);
+    return slide(heap, lcore, object, size);
 }
 
 __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct lcore *lcore,
@@ -130,7 +134,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     bool refused = false, short_of_memory = false;
 
     if (may_stay && (object.size_class == CLASS_LARGE
-                         ? size > SLAB_BYTES / 2 && resize_run(lcore, &object, size, &refused)
+                         ? size > SLAB_BYTES / 2 && resize_run(heap, lcore, &object, size, &refused)
                          : slot_suits(object.room, size)))
         return pointer;
     if (refused)
@@ -147,7 +151,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
         hsl_object_free(heap, lcore, pointer,
                         request.budget != NULL ? hsl_object_granules(heap, request) : 0);
     } else if (short_of_memory &&
-               (!may_stay || (moved = make_do(lcore, pointer, &object, size)) == NULL)) {
+               (!may_stay || (moved = make_do(heap, lcore, pointer, &object, size)) == NULL)) {
         hsl_object_count_failure(heap, lcore, request);
     }
     return moved;

@@ -200,13 +200,15 @@ struct hsl_uring_table *hsl_uring_register_pool(struct io_uring *ring, const str
     const struct hsl_pool_range *range;
     struct hsl_pool_stats stats;
 
-    if (!hsl_heap_owns(heap, hsl_pool_at(pool, 0))) {
+    if (!hsl_heap_owns(heap, pool)) {
         hsl_error_set(error, EINVAL, "the pool belongs to another heap");
         return NULL;
     }
+    hsl_pool_read_stats(pool, &stats);
+    if (stats.max_count > stats.min_count)
+        return hsl_uring_register_heap(ring, heap, error);
     struct hsl_uring_table *table = table_create(ring);
 
-    hsl_pool_read_stats(pool, &stats);
     for (size_t i = 0; table != NULL && (range = hsl_pool_range(pool, i)) != NULL; i++)
         table_cover(table, range->address, (range->count - 1) * stats.stride + stats.object_size);
     return table_register(table, heap, error);

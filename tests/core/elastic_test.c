@@ -179,6 +179,22 @@ TEST(what_waits_on_shelves_and_in_the_callers_cache_goes_back_before_a_refusal)
     destroy_counted(pool);
 }
 
+TEST(lcores_and_budgets_get_their_tables_from_what_pools_give_back)
+{
+    fixture_open(16 * MIB);
+    struct hsl_pool *pool = POOL(.max_count = 300, .object_size = 60 * KIB);
+
+    for (int turn = 0; turn < 2; turn++) {
+        struct objects objects = get_all(the.lcore, pool);
+
+        put_all(the.lcore, pool, &objects);
+        if (turn == 0)
+            assert_non_null(hsl_budget_create(the.heap, NULL, MIB, NULL));
+    }
+    for (int i = 0; i < 30; i++)
+        attach(the.cpu);
+}
+
 TEST(objects_that_go_round_are_not_made_again)
 {
     void *objects[1000];
@@ -398,6 +414,7 @@ int main(void)
         HEAP_TEST(the_guaranteed_objects_are_there_when_the_heap_is_full),
         HEAP_TEST(each_pool_in_turn_gets_the_heap_after_a_peak_is_freed_in_any_order),
         HEAP_TEST(what_waits_on_shelves_and_in_the_callers_cache_goes_back_before_a_refusal),
+        HEAP_TEST(lcores_and_budgets_get_their_tables_from_what_pools_give_back),
         HEAP_TEST(objects_that_go_round_are_not_made_again),
         HEAP_TEST(what_waits_is_bounded_however_many_lcores_put),
         HEAP_TEST(a_get_that_cannot_be_met_keeps_nothing),

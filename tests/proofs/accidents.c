@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "accidents.h"
 
+#include "stage_pools.h"
+
 #include "setups.h"
 #include "slab/class.h"
 
 #define SMALL 1000
 #define LARGE (320 * KIB)
+#define ELASTIC (16 * KIB)
 #define GUEST 5000
 #define CHARGED 16000
 /* A stack, the free queue and a span. */
@@ -255,6 +258,28 @@ static void with_shelved_objects(void)
     act_flush(VICTIM, 0);
 }
 
+/* Four objects to a span. */
+static void with_elastic_pool(void)
+{
+    with_lcores();
+    stage_elastic_pool(2, 50, ELASTIC);
+    stage_deal(1, ELASTIC, 2);
+}
+
+static void with_grown_objects(void)
+{
+    with_elastic_pool();
+    act_detach(VICTIM, 0);
+    stage_deal(VICTIM, ELASTIC, 8);
+}
+
+static void with_grown_objects_shelved(void)
+{
+    with_elastic_pool();
+    stage_deal(1, ELASTIC, 8);
+    act_give(1, 10);
+}
+
 const struct accident accidents[] = {
     {"remote free", before_remote_free, {act_give, 1}, SMALL, MOST_LOST},
     {"remote free to a full ring", before_overflow, {act_give, 1}, 16 * KIB, 48},
@@ -296,5 +321,8 @@ const struct accident accidents[] = {
     {"pool: first get", with_pool, {act_take, 64}, 64, 32},
     {"pool: get from its shelf", with_shelved_objects, {act_take, 64}, 64, 32},
     {"pool: puts that spill", with_pool_objects, {act_give, 20}, 64, 32},
+    {"elastic pool: growing", with_elastic_pool, {act_take, ELASTIC}, ELASTIC, 8},
+    {"elastic pool: shrinking", with_grown_objects, {act_give, 8}, ELASTIC, 8},
+    {"elastic pool: giving back", with_grown_objects_shelved, {act_shrink, 0}, ELASTIC, 10},
     {0},
 };

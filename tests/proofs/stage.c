@@ -218,7 +218,7 @@ void stage_check(void)
         struct hsl_pool_stats stats;
 
         hsl_pool_read_stats(hands[0].pool, &stats);
-        while (hands[0].count < stats.count)
+        while (hands[0].count < stats.max_count)
             act_take(0, stats.object_size);
         stage_verify_hands();
         verify(stats.available == stats.count && allocate(&hands[0], 0) == NULL,

@@ -245,6 +245,18 @@ static void exceed_memlock(void *pages)
     assert_int_equal(hsl_uring_unregister(table), 0);
 }
 
+TEST(objects_that_a_pool_grows_by_are_registered)
+{
+    ring_open();
+    fixture_open(4 * MIB);
+    struct hsl_pool *pool = POOL(.max_count = 4, .object_size = BLOCK);
+    struct hsl_uring_table *table = hsl_uring_register_pool(&ring, the.heap, pool, &error);
+
+    fail_unless(table != NULL, "%s", error.message);
+    round_trip(table, memfd_create("file", 0), hsl_pool_get(the.lcore, pool), BLOCK);
+    assert_int_equal(hsl_uring_unregister(table), 0);
+}
+
 TEST(the_memlock_error_names_both_amounts_on_base_pages)
 {
     ring_open();
@@ -268,6 +280,7 @@ int main(void)
         RING_TEST(objects_of_every_size_and_region_work),
         RING_TEST(other_addresses_have_no_index),
         RING_TEST(a_scattered_pool_registers_its_objects_alone),
+        RING_TEST(objects_that_a_pool_grows_by_are_registered),
         RING_TEST(direct_reads_work_on_both_sides_of_1_gib_and_across_it),
         RING_TEST(the_memlock_error_names_both_amounts_on_base_pages),
         RING_TEST(the_memlock_error_names_both_amounts_on_hugepages),

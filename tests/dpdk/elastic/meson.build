@@ -3,6 +3,10 @@ foreach mode : ['no-huge', 'in-memory-pa']
     test('elastic-' + mode, with_eal, args: [mode, elastic_test], kwargs: eal_test)
 endforeach
 
+test('elastic-secondary', with_eal, kwargs: eal_test,
+     args: ['shared-va', executable('elastic_secondary_test', 'secondary_test.c', kwargs: eal_program),
+            '--proc-type=auto'])
+
 test('elastic-shifting', with_eal, kwargs: eal_test,
      args: ['in-memory-va', executable('shifting_test', 'shifting_test.c',
                                        dependencies: [shifting_traffic_dep, host_support_dep])])

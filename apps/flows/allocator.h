@@ -12,6 +12,12 @@
 
 #define MAX_OBJECT 256
 
+enum object_kind {
+    OBJECT_FLOW,
+    OBJECT_SEGMENT,
+    OBJECT_KINDS
+};
+
 /* `open`, `handle` and `close` may be NULL. */
 struct allocator {
     const char *name;

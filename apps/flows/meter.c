@@ -80,13 +80,13 @@ static inline bool is_idle(const struct meter *meter, const struct slot *slot, u
     return (now - slot->last_seen) * (slot->flow != NULL) > meter->timeout;
 }
 
-/* A refusal is an allocator's slowest answer, so a full heap is asked once in each burst. */
-static inline void *allocate(struct meter *meter, size_t size)
+/* A refusal can be an allocator's slowest answer, so it is final for that kind and burst. */
+static inline void *allocate(struct meter *meter, enum object_kind kind, size_t size)
 {
-    void *object = likely(!meter->full) ? object_alloc(meter->handle, size) : NULL;
+    void *object = likely(!meter->full[kind]) ? object_alloc(meter->handle, kind, size) : NULL;
 
     if (unlikely(object == NULL))
-        meter->full = true;
+        meter->full[kind] = true;
     return object;
 }
 
@@ -103,7 +103,8 @@ static inline struct flow *flow_of(struct meter *meter, const struct flow_key *k
         slot = table_find(table, key, hash);
     }
     if (slot->flow == NULL) {
-        struct flow *flow = table_is_full(table) ? NULL : allocate(meter, sizeof(*flow));
+        struct flow *flow =
+            table_is_full(table) ? NULL : allocate(meter, OBJECT_FLOW, sizeof(*flow));
 
         if (flow == NULL)
             return NULL;
@@ -138,7 +139,7 @@ static inline void *count_packet(struct meter *meter, const struct frame *frame,
         return NULL;
     }
     retire_segment(meter, flow);
-    flow->segment = allocate(meter, size);
+    flow->segment = allocate(meter, OBJECT_SEGMENT, size);
     flow->segment_size = size;
     meter->dropped_segments += flow->segment == NULL;
     /* It comes from the cache of the lcore that freed it. */
@@ -179,7 +180,7 @@ static void count_burst(struct meter *meter, const struct burst *burst)
     void *copies[BURST];
     unsigned count = 0;
 
-    meter->full = false;
+    meter->full[OBJECT_FLOW] = meter->full[OBJECT_SEGMENT] = false;
     for (const struct frame *frame = burst->frames; frame < burst->frames + burst->count; frame++) {
         enum verdict verdict = packet_parse(burst->link, frame, &packets[count]);
 

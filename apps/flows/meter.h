@@ -13,6 +13,7 @@
 
 /* Each packet may end a flow with its segment, and so may each of BURST idle flows. */
 #define OUTBOX (4 * BURST)
+#define INBOX_RECORDS 2048
 
 /* An object on its way to an exporter. */
 struct record {
@@ -38,7 +39,7 @@ struct meter {
     struct table table;
     size_t sweep; /* the next slot to check for an idle flow */
     uint32_t timeout;
-    bool full; /* an allocation has failed in this burst */
+    bool full[OBJECT_KINDS]; /* an allocation has failed in this burst */
     uint64_t other;
     uint64_t malformed;
     uint64_t dropped;          /* packets of new flows that found no room */

@@ -11,7 +11,6 @@
 
 #include "timing.h"
 
-#define INBOX_RECORDS 2048
 #define SPINS_BEFORE_YIELD 2048
 /* With fewer flows than one for so many slots, no allocator's heap is full. */
 #define CROWDED_SLOTS_PER_FLOW 16

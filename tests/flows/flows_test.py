@@ -112,6 +112,30 @@ class Running(FlowsCase):
             self.assertIn(f"{WEB.key()},2,", csv)
             self.assertEqual(sums[NAMES.key(), "packets"], 1)
 
+    def test_under_a_flood_of_new_flows_the_known_ones_keep_all_their_segments(self):
+        flows = [captures.numbered_flow(number) for number in range(60000)]
+        known = flows[:1000]
+        # The flood's flows are cheap at first, and then each wants the largest segment too.
+        pairs = [(flow, flow.frame(0)) for flow in flows]
+        for number, flow in enumerate(flows[len(known) :]):
+            pairs += [(flow, flow.frame(300))]
+            if number % 10 == 0:
+                flow = known[number // 10 % len(known)]
+                pairs += [(flow, flow.frame(number % 400))]
+        capture = pcap([frame for _, frame in pairs])
+        keys = {flow.key() for flow in known}
+        for csv, summary in each(
+            lambda lcores: self.read(capture, "--heap=8M", lcores), ["--lcores=1", "--lcores=2"]
+        ):
+            self.assertGreater(summary["dropped"], len(flows))
+            self.assertGreater(summary["peak_flows"], 10000)
+            self.assertEqual(summary["dropped_segments"], 0)
+            self.assertEqual(summary["segments"], summary["flow_packets"])
+            self.assertEqual(
+                {key: count for key, count in summed(csv).items() if key[0] in keys},
+                totals(pair for pair in pairs if pair[0].key() in keys),
+            )
+
     def test_ctrl_c_writes_out_what_was_seen(self):
         for lcores, stop in (1, signal.SIGINT), (2, signal.SIGTERM):
             out = self.folder / f"{lcores}.csv"

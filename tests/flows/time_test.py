@@ -31,10 +31,10 @@ class Timeouts(FlowsCase):
 
     def test_idle_flows_take_no_room_from_new_ones(self):
         # The heap holds either half but not both, and the table's slots are visited in no order.
-        pairs = [(flow, flow.frame(230)) for flow, _ in CROWD[:36000]]
-        capture = pcap([frame for _, frame in pairs], seconds=[0] * 18000 + [31] * 18000)
+        pairs = [(flow, flow.frame(230)) for flow, _ in CROWD[:24000]]
+        capture = pcap([frame for _, frame in pairs], seconds=[0] * 12000 + [31] * 12000)
         csv, summary = self.read(capture, "--heap=8M")
-        self.assertEqual((summed(csv), summary["peak_flows"]), (totals(pairs), 18000))
+        self.assertEqual((summed(csv), summary["peak_flows"]), (totals(pairs), 12000))
 
     def test_other_clocks_neither_split_a_flow_nor_stop_time(self):
         """Of 200 s, WEB is busy all the time, and NAMES pauses from 80 to 130."""

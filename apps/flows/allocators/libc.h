@@ -5,7 +5,8 @@
 
 #include "allocator.h"
 
-static inline void *object_alloc(void *handle __rte_unused, size_t size)
+static inline void *object_alloc(void *handle __rte_unused, enum object_kind kind __rte_unused,
+                                 size_t size)
 {
     return malloc(size);
 }

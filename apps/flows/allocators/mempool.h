@@ -25,7 +25,8 @@ static inline struct rte_mempool *pool_for(size_t size)
     return pools[(size > SMALLEST) + (size > 2 * SMALLEST)];
 }
 
-static inline void *object_alloc(void *handle __rte_unused, size_t size)
+static inline void *object_alloc(void *handle __rte_unused, enum object_kind kind __rte_unused,
+                                 size_t size)
 {
     void *object;
 

@@ -9,7 +9,8 @@
  * Any block there holds one cache line, and 257 bytes come from the next list. With a million
  * flows, asking for the sizes in between makes the program a hundred times slower.
  */
-static inline void *object_alloc(void *handle __rte_unused, size_t size)
+static inline void *object_alloc(void *handle __rte_unused, enum object_kind kind __rte_unused,
+                                 size_t size)
 {
     return rte_malloc(NULL, size <= RTE_CACHE_LINE_SIZE ? size : MAX_OBJECT + 1, 0);
 }

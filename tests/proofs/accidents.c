@@ -134,17 +134,17 @@ static void with_private_superslab(void)
     set_up_private_superslab(VICTIM, 30000);
 }
 
-static void with_kept_run(unsigned keeper)
+static void with_kept_run(unsigned keeper, size_t size)
 {
     stage_open(16 * MIB);
     act_attach(VICTIM, 0);
     act_attach(1, 0);
-    set_up_kept_run(keeper, LARGE);
+    set_up_kept_run(keeper, size);
 }
 
 static void with_own_kept_run(void)
 {
-    with_kept_run(VICTIM);
+    with_kept_run(VICTIM, 3 * LARGE);
 }
 
 static void before_keeping_a_run(void)
@@ -155,7 +155,7 @@ static void before_keeping_a_run(void)
 
 static void before_theft(void)
 {
-    with_kept_run(1);
+    with_kept_run(1, LARGE);
 }
 
 static void with_parked_lcore(void)
@@ -298,8 +298,8 @@ const struct accident accidents[] = {
     {"freeing the last guest", with_last_guest, {act_give, 1}, GUEST, 13},
     {"giving up a private span", with_private_span, {act_flush, 0}, 16 * KIB, 8},
     {"claiming in a private superslab", with_private_superslab, {act_take, 20000}, MIB / 2, 1},
-    {"keeping a run", before_keeping_a_run, {act_give, 1}, LARGE, 1},
-    {"reusing a kept run", with_own_kept_run, {act_take, LARGE}, LARGE, 1},
+    {"joining a run to a kept one", before_keeping_a_run, {act_give, 1}, LARGE, 3},
+    {"splitting a kept run", with_own_kept_run, {act_take, LARGE}, LARGE, 3},
     {"taking another's kept run", before_theft, {act_reclaim, 1}, LARGE, 1},
     {"parking", before_parking, {sleep_once, 0}, 4 * SMALL, 32},
     {"a loan whose owner wakes", with_parked_lcore, {act_reclaim, 1}, 4 * SMALL, 32},

@@ -52,6 +52,15 @@ static void about_to_keep(void)
     stage_deal(0, LARGE, 1);
 }
 
+/* It holds the first part of what was one kept run, and keeps the rest. */
+static void about_to_join(void)
+{
+    stage_open(16 * MIB);
+    act_attach(0, 0);
+    set_up_kept_run(0, 3 * LARGE);
+    stage_deal(0, LARGE, 1);
+}
+
 /* It holds one object, and has others in its queue and on a stack. */
 static void parked(void)
 {
@@ -106,6 +115,12 @@ const struct scenario reclaim_scenarios[] = {
     {"kept: a run is put and got again under two thieves",
      about_to_keep,
      {{{act_give, 1}, {act_take, LARGE}}, {{act_reclaim, OWNER}}, {{act_reclaim, OWNER}}},
+     stage_check,
+     2,
+     4},
+    {"kept: runs are joined and split under a thief",
+     about_to_join,
+     {{{act_give, 1}, {act_take, 2 * LARGE}}, {{act_reclaim, OWNER}, {act_take, LARGE}}},
      stage_check,
      2,
      4},

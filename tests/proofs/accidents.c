@@ -83,6 +83,13 @@ static void before_attach(void)
     act_detach(VICTIM, 0);
 }
 
+static void with_every_handle_taken(void)
+{
+    before_attach();
+    act_attach(2, 0);
+    act_attach(BALLAST, 0);
+}
+
 static void with_large_object(void)
 {
     with_lcores();
@@ -289,6 +296,7 @@ const struct accident accidents[] = {
     {"moving stacks", with_higher_stacks, {act_take, SMALL / 2}, SMALL, MOST_LOST},
     {"flush and detach", with_full_cache, {act_detach, 0}, SMALL, MOST_LOST},
     {"attach", before_attach, {act_attach, 0}, 16 * KIB, 16},
+    {"making handles", with_every_handle_taken, {act_attach, 0}, 16 * KIB, 16},
     {"large allocation", with_lcores, {act_take, LARGE}, LARGE, 1},
     {"large free", with_large_object, {act_give, 1}, LARGE, 1},
     {"mixing a tagged span", before_mixing, {act_take, GUEST}, GUEST, 13},

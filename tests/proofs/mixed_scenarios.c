@@ -8,6 +8,7 @@
 #define SMALL_GUEST 900
 #define GUEST 5000 /* more than a slot, and less than two */
 #define WIDE 4096  /* as an alignment: 16 untagged slots, with nothing left over */
+#define MISFIT (32 * KIB)
 #define LONE 100
 
 /* Guests are tagged, as the threads allocate, unless a setup says otherwise. */
@@ -49,6 +50,13 @@ static void last_guest(void)
     set_up_guest(2, GUEST);
     act_give(1, 1);
     stage_pass(2, 1, 1);
+}
+
+/* The hole is long enough for thread 0's guest, and lies wrong for its alignment. */
+static void last_guest_and_a_misfit(void)
+{
+    last_guest();
+    hands[0].align = MISFIT;
 }
 
 /* One guest is a stranger, and the other is not. */
@@ -155,8 +163,8 @@ const struct scenario mixed_scenarios[] = {
      2,
      4},
     {"mixed: recycled under a guest that does not fit",
-     last_guest,
-     {{{act_take, 56 * KIB}}, {{act_give, 1}}},
+     last_guest_and_a_misfit,
+     {{{act_take, MISFIT}}, {{act_give, 1}}},
      stage_check,
      2,
      4},

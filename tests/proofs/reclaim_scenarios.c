@@ -90,7 +90,7 @@ static void leave(unsigned thread, UNUSED size_t unused)
 const struct scenario reclaim_scenarios[] = {
     {"private: the slots of a span are found while its lcore gives it up",
      private_span,
-     {{{act_flush, 0}}, {{act_take, TINY}}},
+     {{{act_flush, 0}}, {{act_take, TINY}}, {{act_take, TINY}}},
      stage_check,
      2,
      3},

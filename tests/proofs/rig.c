@@ -162,6 +162,7 @@ void verify_empty(const struct hsl_heap *heap)
         const struct node *node = node_by_id(heap->shared, id);
 
         metadata += node != NULL ? (size_t)PEEK(node->metadata_slabs) * SLAB_BYTES : 0;
+        verify(node == NULL || PEEK(node->stack_blocks) == 0, "a detached lcore has its stacks");
     }
     verify(stats.in_use == 0 && stats.cached == 0, "%zu bytes are in use and %zu cached",
            (size_t)stats.in_use, (size_t)stats.cached);

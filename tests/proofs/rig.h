@@ -58,7 +58,7 @@ size_t rig_footprint(const struct hsl_heap *heap);
 /* No thread is inside the heap. */
 void verify_consistent(const struct hsl_heap *heap);
 
-/* All was freed and flushed: every slab is free again, or holds metadata. */
+/* All was freed and detached: every slab is free again, or holds metadata. */
 void verify_empty(const struct hsl_heap *heap);
 
 /* A live object. Its stamp lies at its start, at its end and on each of its pages. */

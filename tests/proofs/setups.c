@@ -2,6 +2,7 @@
 #include "setups.h"
 
 #include "lcore/large.h"
+#include "lcore/stacks.h"
 #include "slab/span.h"
 
 static char *newest(unsigned thread)
@@ -26,7 +27,9 @@ void set_up_private_span(unsigned thread, size_t size)
 {
     unsigned size_class = hsl_class_for(size, hands[thread].align);
 
-    while (PEEK(lcore_of(hands[thread].lcore)->account.span[size_class]) == NULL)
+    /* With none cached, whose return would hint the span anyway. */
+    while (PEEK(lcore_of(hands[thread].lcore)->account.span[size_class]) == NULL ||
+           stack_size(&lcore_of(hands[thread].lcore)->stacks[size_class]) != 0)
         act_take(thread, size);
 }
 

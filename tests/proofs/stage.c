@@ -8,7 +8,6 @@
 #include "node/supply.h"
 
 #define STAMP sizeof(uint64_t) /* each further one would be a place to switch threads */
-#define BALLAST MAX_FIBERS     /* one more hand, which no thread has */
 
 struct hsl_heap *stage;
 struct hand *hands;
@@ -189,7 +188,7 @@ void stage_verify_books(void)
 {
     size_t lcores = 0, counted = rig_stats(stage, 0).lcores;
 
-    for (unsigned thread = 0; thread < MAX_FIBERS; thread++)
+    for (unsigned thread = 0; thread <= BALLAST; thread++)
         lcores += hands[thread].lcore != NULL;
     verify(counted == lcores, "the node counts %zu lcores, and has %zu", counted, lcores);
     verify_consistent(stage);

@@ -10,6 +10,7 @@
 
 #define HAND_ITEMS 4096
 #define BULK 20
+#define BALLAST MAX_FIBERS /* one more hand, which no thread has */
 
 /* What one thread holds. */
 struct hand {

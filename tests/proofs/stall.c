@@ -73,8 +73,10 @@ static void recover(void)
 
     hsl_heap_recover(stage, PID_OF(VICTIM));
     hands[VICTIM].lcore = NULL;
-    if (hands[1].lcore != NULL)
-        act_flush(1, 0);
+    for (unsigned thread = 1; thread < MAX_FIBERS; thread++) {
+        if (hands[thread].lcore != NULL)
+            act_flush(thread, 0);
+    }
     verify(rig_stats(stage, 0).cached == 0, "the dead lcore still caches objects");
     stage_verify_books();
     for (unsigned thread = 0; thread < MAX_FIBERS && hands[thread].pool == NULL; thread++)

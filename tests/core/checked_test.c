@@ -64,14 +64,18 @@ TEST(a_write_after_free_is_caught_when_the_memory_is_next_used)
         flip_bits(object + random_between(0, size - 1), 4);
         assert_check_says("written while free");
 
-        struct objects objects =
-            fill_heap(lcore, size < 64 * KIB ? max_size(size, 1000) : 64 * KIB);
-        struct objects in_gaps = size < 1000 ? fill_heap(lcore, size) : (struct objects){0};
+        struct objects objects = {0};
+
+        /* With their guard zones, these fill whole slabs. The smallest then fill the holes. */
+        while ((object = allocate(lcore, (size < 64 * KIB ? KIB : 64 * KIB) - 24, 64)) != NULL)
+            objects_add(&objects, object);
+        while ((object = allocate(lcore, 0, 16)) != NULL)
+            objects_add(&objects, object);
+
         struct hsl_misuse misuse;
 
         assert_int_equal(take_misuses(&misuse), 1);
         assert_int_equal(misuse.kind, HSL_MISUSE_WRITE_AFTER_FREE);
-        free_all(lcore, &in_gaps);
         free_all(lcore, &objects);
         assert_heap_empty();
     }

@@ -92,7 +92,7 @@ static void release(struct run span, uint64_t state, struct extent object, bool 
     note_holes(span, state, object);
 }
 
-/* Of two rivals one always wins; the loser rolls back. */
+/* Word by word, upward, so one of two rivals always wins. The loser frees what it had got. */
 static bool claim(struct run span, uint64_t state, struct extent object, bool stranger)
 {
     for (size_t word = object.from / 32; word * 32 < object.end; word++) {
@@ -215,8 +215,8 @@ bool hsl_span_mix(struct run span, unsigned size_class)
     /* No bound: from here on, the inline path cannot tell an untagged object's class. */
     hsl_run_label(span, SLAB_SPAN, span_class(state));
     draw_map(span, state);
-    /* Publishes the map and the labels. The free slots count as in use until they are settled,
-     * and one granule more holds the span even if there are none. */
+    /* Publishes the map and the labels. Free slots count as in use until they are settled. One
+     * granule is counted on top, so that nobody recycles the span before this thread has done. */
     do {
         mixed = state - span_free(state) + SPAN_PHASE_UNIT +
                 span_capacity(state) * class_granules(span_class(state)) * SPAN_USED_UNIT;
@@ -232,7 +232,7 @@ size_t hsl_mixed_take(struct run span, unsigned size_class, size_t align, void *
     _Atomic uint64_t *word = &run_descriptor(span)->state;
     uint64_t state = atomic_load(word);
 
-    /* One granule that does not exist holds the span meanwhile. */
+    /* Counting one granule too many keeps the span from being recycled during the search. */
     do {
         if (span_phase(state) != SPAN_MIXED)
             return 0;

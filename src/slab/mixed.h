@@ -5,8 +5,9 @@
  * calls this "bitfit".) An object that takes a hole there is a guest. Its stride is still that of
  * its class, so caches need not know.
  *
- * In a span that began with a tagged class, granules begin TAG_SKEW bytes late, where tags do. An
- * object of the other kind than the span's is a stranger, and takes one granule more.
+ * A span that began with a tagged class is skewed: its granules begin TAG_SKEW bytes late, where
+ * tags do. An untagged object in a skewed span, or a tagged one in any other, is a stranger. It
+ * begins in the middle of a granule, and so takes one more.
  */
 #ifndef HSL_SLAB_MIXED_H
 #define HSL_SLAB_MIXED_H
@@ -24,7 +25,7 @@ size_t hsl_mixed_take(struct run span, unsigned size_class, size_t align, void *
 uint64_t hsl_mixed_give(struct run span, uint64_t state, unsigned size_class, void *const *objects,
                         size_t count);
 
-/* Frees the granules of `count` slots whose bits were set too late to be counted. */
+/* Moves `count` free slots from the bitmap of slots into the map, which had them as objects. */
 uint64_t hsl_mixed_settle(struct run span, uint64_t state, size_t count);
 
 /* NO_MISUSE and the class of the object that begins at `pointer`, or what is wrong with it. */

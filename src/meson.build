@@ -28,7 +28,12 @@ engine_sources = depot_sources + files(
     'lcore/reclaim.c',
     'lcore/stacks.c',
     'debug/check.c',
+    'debug/history.c',
     'debug/misuse.c',
+    'debug/place.c',
+    'debug/profile.c',
+    'debug/sample.c',
+    'debug/trace.c',
     'debug/walk.c',
     'debug/watch.c',
     'debug/watch_constructed.c',
@@ -57,6 +62,7 @@ engine_sources = depot_sources + files(
 
 # Getting memory from the kernel, without hwloc, malloc or stdio: the drop-in shares these.
 mapping_sources = files(
+    'debug/trace_bounds.c',
     'os/cgroup.c',
     'os/inspect.c',
     'os/pages.c',
@@ -66,6 +72,10 @@ mapping_sources = files(
     'os/text.c',
 )
 setup_sources = mapping_sources + files(
+    'debug/dump.c',
+    'debug/dump_writer.c',
+    'debug/profile_control.c',
+    'debug/profile_format.c',
     'heap/create.c',
     'heap/destroy.c',
     'heap/grow.c',
@@ -86,11 +96,13 @@ library_options = {
     'install_rpath': library_rpath,
 }
 core_args = ['-fno-semantic-interposition', '-fno-plt']
+# One function of the unwinder is no reason to load libgcc_s.
+core_link_args = [library_options['link_args'], '-static-libgcc']
 
 hugeslab_lib = both_libraries('hugeslab', engine_sources, setup_sources,
                               c_args: core_args,
                               dependencies: [hwloc_dep, numa_dep, threads_dep],
-                              kwargs: library_options)
+                              kwargs: library_options + {'link_args': core_link_args})
 # No library exports hsl_error_set(), so each adapter has a copy.
 library_options += {'objects': hugeslab_lib.extract_objects('base/error.c')}
 hugeslab_dep = declare_dependency(link_with: hugeslab_lib.get_shared_lib(),
@@ -108,7 +120,7 @@ install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
                 '../include/hugeslab/pool.h', '../include/hugeslab/debug.h',
                 '../include/hugeslab/budget.h', '../include/hugeslab/hugeslab.hpp',
-                subdir: 'hugeslab')
+                '../include/hugeslab/profile.h', subdir: 'hugeslab')
 
 subdir('thread')
 subdir('malloc')

@@ -7,5 +7,6 @@
 
 int doctor_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 #endif

@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"doctor", doctor_main, "show whether this host can give hugepages, and how to fix it"},
     {"run", run_main, "run a command with hugeslab as its malloc, and report on it"},
+    {"top", top_main, "show who holds the memory of a running DPDK program"},
 };
 
 static void print_usage(FILE *stream)

@@ -22,6 +22,7 @@ static const char usage[] =
     "  --pages KIND     thp, 4K, hugetlb, 2M, 1G, or any: thp, else 4K (the default)\n"
     "  --node N         take the memory from this NUMA node\n"
     "  --prefault NAME  prefault the programs of this name, not COMMAND; may be repeated\n"
+    "  --profile FILE   keep a heap profile in FILE, for pprof\n"
     "  --json           report as one line of JSON\n";
 
 static void set_variable(const char *name, const char *value)
@@ -55,19 +56,16 @@ static const char *checked(const char *option, const char *variable, const char 
     return value;
 }
 
-/* Each option but --json becomes its variable. Returns whether --json was given. */
-static bool read_options(int argc, char **argv)
+/* The heap's options become their variables. Returns whether --json was given. */
+static bool read_options(int argc, char **argv, const char **profile)
 {
     static const char *const variables[] = {RESERVE_VARIABLE, PAGES_VARIABLE, NODE_VARIABLE,
                                             PREFAULT_VARIABLE};
     static const struct option options[] = {
-        {"reserve", required_argument, NULL, 'v'},
-        {"pages", required_argument, NULL, 'v'},
-        {"node", required_argument, NULL, 'v'},
-        {"prefault", required_argument, NULL, 'p'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"reserve", required_argument, NULL, 'v'}, {"pages", required_argument, NULL, 'v'},
+        {"node", required_argument, NULL, 'v'},    {"prefault", required_argument, NULL, 'p'},
+        {"profile", required_argument, NULL, 'f'}, {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     bool as_json = false, named = false;
     int option, index = 0;
@@ -79,6 +77,8 @@ static bool read_options(int argc, char **argv)
         }
         if (option == 'j')
             as_json = true;
+        else if (option == 'f')
+            *profile = optarg;
         else if (option == 'p' && named)
             prepend(variables[index], checked(options[index].name, variables[index], optarg), ',');
         else
@@ -124,15 +124,24 @@ static void preload(void)
     prepend("LD_LIBRARY_PATH", dirname(library), ':');
 }
 
+void *run_share(size_t bytes, int *id)
+{
+    *id = shmget(IPC_PRIVATE, bytes, 0600);
+
+    void *memory = *id >= 0 ? shmat(*id, NULL, 0) : (void *)-1;
+
+    /* Linux lets others attach to a removed segment, which then ends with its last user. */
+    return *id < 0 || shmctl(*id, IPC_RMID, NULL) != 0 || memory == (void *)-1 ? NULL : memory;
+}
+
 /* NULL, and errno, where a sandbox or a limit refuses the memory. */
 static struct report *open_report(void)
 {
-    int id = shmget(IPC_PRIVATE, sizeof(struct report), 0600);
-    struct report *report = id >= 0 ? shmat(id, NULL, 0) : (void *)-1;
+    int id;
+    struct report *report = run_share(sizeof(*report), &id);
     char text[16];
 
-    /* Linux lets others attach to a removed segment, which then ends with its last user. */
-    if (id < 0 || shmctl(id, IPC_RMID, NULL) != 0 || report == (void *)-1)
+    if (report == NULL)
         return NULL;
     report->magic = REPORT_MAGIC;
     snprintf(text, sizeof(text), "%d", id);
@@ -142,7 +151,8 @@ static struct report *open_report(void)
 
 int run_main(int argc, char **argv)
 {
-    bool as_json = read_options(argc, argv);
+    const char *profile = NULL;
+    bool as_json = read_options(argc, argv, &profile);
     struct settings settings;
     struct hsl_error error;
 
@@ -152,11 +162,15 @@ int run_main(int argc, char **argv)
 
     struct report *report = open_report();
 
+    if (profile != NULL)
+        run_profile_open(profile, report);
     if (report == NULL)
         run_without_report(argv + optind, "get shared memory (see ipcs -l)");
     struct outcome outcome = run_command(argv + optind);
 
-    if (outcome.executed && !report->refused)
+    if (outcome.executed && !report->refused) {
+        run_profile_finish();
         run_print_report(report, &outcome, &settings, argv[optind], as_json);
+    }
     return run_pass_status(outcome.status);
 }

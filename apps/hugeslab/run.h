@@ -54,6 +54,19 @@ void run_close_all_but(int one, int other);
 /* Ends this process as the command ended, or returns its exit status. */
 int run_pass_status(int status);
 
+/* System V memory that ends with its last user. NULL, and errno, where it is refused. */
+void *run_share(size_t bytes, int *id);
+
+/* Asks the command for a profile, which goes to `file`. `report` may be NULL. Exits on failure. */
+void run_profile_open(const char *file, struct report *report);
+bool run_profile_is_open(void);
+
+/* Brings a regular file up to date while the command runs. */
+void run_profile_refresh(void);
+
+/* Writes it for the last time, if it is open, and says what went wrong. */
+void run_profile_finish(void);
+
 /* To stderr. */
 void run_print_report(const struct report *report, const struct outcome *outcome,
                       const struct settings *settings, const char *command, bool as_json);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Each signal reaches the command once, whether it was sent to this process or to both. */
+#include <errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,6 +8,8 @@
 
 /* systemd signals the main process and then the rest of its cgroup; timeout(1) does the like. */
 #define OTHER_TARGETS_WAIT_US 25000
+
+static const struct timespec profile_period = {.tv_sec = 2};
 
 static sigset_t set_of(int number)
 {
@@ -109,8 +112,11 @@ void run_relay_signals(pid_t command, const struct witness *witness)
     for (int asked_stop = 0;;) {
         siginfo_t signal, state = {0};
 
-        if (sigwaitinfo(&all, &signal) < 0)
+        if (sigtimedwait(&all, &signal, run_profile_is_open() ? &profile_period : NULL) < 0) {
+            if (errno == EAGAIN)
+                run_profile_refresh();
             continue;
+        }
         if (signal.si_signo != SIGCHLD)
             pass_on(&signal, command, witness);
         if (is_stop(signal.si_signo))

@@ -98,7 +98,7 @@ HSL_PRIVATE void *hsl_budget_pop(struct hsl_lcore *lcore, const struct hsl_budge
     return object;
 }
 
-HSL_INLINE void *hsl_budget_alloc_aligned(struct hsl_lcore *lcore, struct hsl_budget *budget,
+HSL_PRIVATE void *hsl_budget_alloc_cached(struct hsl_lcore *lcore, struct hsl_budget *budget,
                                           size_t size, size_t align)
 {
     if (HSL_LIKELY(hsl_is_tagged(size, align))) {
@@ -110,7 +110,17 @@ HSL_INLINE void *hsl_budget_alloc_aligned(struct hsl_lcore *lcore, struct hsl_bu
             return object;
         }
     }
-    return HSL_FOR_LAYOUT(hsl_budget_alloc_slow)(lcore, budget, size, align);
+    return NULL;
+}
+
+HSL_INLINE void *hsl_budget_alloc_aligned(struct hsl_lcore *lcore, struct hsl_budget *budget,
+                                          size_t size, size_t align)
+{
+    void *object = hsl_budget_alloc_cached(lcore, budget, size, align);
+
+    return HSL_LIKELY(object != NULL)
+               ? object
+               : HSL_FOR_LAYOUT(hsl_budget_alloc_slow)(lcore, budget, size, align);
 }
 
 HSL_INLINE void *hsl_budget_alloc(struct hsl_lcore *lcore, struct hsl_budget *budget, size_t size)

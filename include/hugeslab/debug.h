@@ -11,6 +11,18 @@
 extern "C" {
 #endif
 
+enum hsl_dump_format {
+    HSL_DUMP_TEXT, /* a line for each record: its kind, then name=value for each field */
+    HSL_DUMP_JSON, /* an object with an array for each kind */
+};
+
+/*
+ * Writes the nodes, budgets, pools, classes, lcores, large objects and the profiler's sites. Any
+ * thread may, at any time; the figures are exact while the heap is idle. Returns 0, -EINVAL, or the
+ * stream's -errno.
+ */
+HSL_API int hsl_heap_dump(const struct hsl_heap *heap, FILE *stream, enum hsl_dump_format format);
+
 /*
  * The next three read the whole heap, so no other thread may be inside a call on it. They leave
  * it as it was, and take time in proportion to its slots.

@@ -69,6 +69,10 @@ struct hsl_misuse {
     const char *cause; /* the kind, in words */
     const void *pointer;
     size_t size; /* of the object concerned; 0 if unknown */
+    /* Checked build: the return addresses of those calls, for an object that is used after its
+     * free. Otherwise NULL. */
+    const void *allocated_at;
+    const void *freed_at;
 };
 
 /* Runs inside the faulty call. If it returns, the call leaves the object alone. */

@@ -102,10 +102,13 @@ HSL_API void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *lcore);
  * reports misuse once. `lcore` and `object` may be NULL. `node` is an id, HSL_NODE_ANY or
  * HSL_NODE_NEAREST. An object that has to move gets `spare` more bytes if there is room for them.
  */
+struct hsl_caller;
 #define HSL_NODE_NEAREST (-2) /* the caller's node, and then any other */
 HSL_API void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *lcore,
                                          void *object, size_t size, size_t spare, size_t align,
-                                         int node);
+                                         int node, const struct hsl_caller *caller);
+/* For hugeslab-dpdk: sets hsl_lcore_stats.dpdk_id. */
+HSL_API void HSL_FOR_LAYOUT(hsl_lcore_set_dpdk_id)(struct hsl_lcore *lcore, int id);
 /* For adapters that check objects of their own: whether the heap checks, and its way to report. */
 HSL_API bool HSL_FOR_LAYOUT(hsl_heap_is_checked)(const struct hsl_heap *heap);
 HSL_API void HSL_FOR_LAYOUT(hsl_heap_report)(const struct hsl_heap *heap, int kind,

@@ -57,6 +57,7 @@ struct hsl_lcore_stats {
     uint64_t high_water;  /* of in_use + cached */
     struct hsl_events events;
     uint64_t allocations, frees;
+    int64_t dpdk_id; /* rte_lcore_id() of its thread, or -1 */
 };
 
 /* Once `unassigned` is 0, objects go into the holes between others. */

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/tools.h"
+#include "debug/history.h"
 #include "debug/walk.h"
 
 /* The most objects that one killed thread can lose: a stack, the free queue and a batch. */
@@ -26,6 +27,17 @@ struct check {
 #define EXPECT(check, condition, ...)                                                              \
     ((check)->status == 0 && ((condition) || ((check)->status = hsl_error_set(                     \
                                                   (check)->error, EUCLEAN, __VA_ARGS__)) == 0))
+
+/* `written` is as from hsl_tools_find_write(). */
+static void expect_unwritten(struct check *check, const void *written)
+{
+    struct life life = written != NULL ? hsl_history_find(written) : (struct life){0};
+    char text[LIFE_TEXT_SIZE] = "";
+
+    if (life.object != NULL)
+        hsl_history_describe(&life, text);
+    (void)EXPECT(check, written == NULL, "%p was written while free%s", written, text);
+}
 
 /* The same for what a thread that was killed between two steps leaves untrue. */
 #define EXPECT_UNLESS_KILLED(check, condition, ...)                                                \
@@ -126,7 +138,7 @@ static size_t check_run(struct check *check, struct run run)
 
         (void)EXPECT(check, kind == SLAB_NONE && span_state(run) == 0,
                      "the slab at %p is both free and in use", run_address(run));
-        (void)EXPECT(check, written == NULL, "%p was written while free", written);
+        expect_unwritten(check, written);
         return 1;
     }
     bool whole = kind != SLAB_NONE && slabs != 0 && slabs <= run.region->end_slab - run.slab;
@@ -233,7 +245,7 @@ static void check_object(void *pointer, unsigned size_class, bool live, void *co
     }
     const void *written = hsl_tools_find_write(pointer, class_usable(size_class));
 
-    (void)EXPECT(check, written == NULL, "%p was written while free", written);
+    expect_unwritten(check, written);
     (void)EXPECT(check,
                  shared->checked || !class_is_tagged(size_class) ||
                      *hsl_tag_of(pointer) != node_tag(check->node, size_class),
@@ -258,7 +270,7 @@ static void check_holes(struct check *check, struct run span)
                                         : guest - (class_is_tagged(size_class) ? HSL_TAG_BYTES : 0);
         const void *written = hsl_tools_find_write(from, (size_t)(end - from));
 
-        (void)EXPECT(check, written == NULL, "%p was written while free", written);
+        expect_unwritten(check, written);
         from = guest != NULL ? guest + class_usable(size_class) : NULL;
     }
 }

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "debug/history.h"
+
 static const char *const causes[] = {
     [HSL_MISUSE_DOUBLE_FREE] =
         "double free: it is free already, or its tag was overwritten with zeros",
@@ -24,20 +26,31 @@ const char *hsl_misuse_cause(int kind)
 
 void hsl_misuse_report(const struct hsl_heap *heap, int kind, const void *pointer, size_t size)
 {
-    struct hsl_misuse misuse = {(enum hsl_misuse_kind)kind, causes[kind], pointer, size};
+    hsl_misuse_report_at(heap, kind, pointer, size,
+                         kind == HSL_MISUSE_DOUBLE_FREE ? pointer : NULL);
+}
+
+void hsl_misuse_report_at(const struct hsl_heap *heap, int kind, const void *pointer, size_t size,
+                          const void *used)
+{
+    struct life life = HSL_CHECKED && used != NULL ? hsl_history_find(used) : (struct life){0};
+    struct hsl_misuse misuse = {(enum hsl_misuse_kind)kind, causes[kind], pointer, size,
+                                life.allocated_at,          life.freed_at};
 
     if (heap->on_misuse != NULL) {
         heap->on_misuse(&misuse, heap->context);
         return;
     }
     /* Not stdio's streams: this may be inside malloc. */
-    char line[192];
-    int length = size != 0
-                     ? snprintf(line, sizeof(line), "hugeslab: %p (%zu bytes): %s\n", pointer, size,
-                                misuse.cause)
-                     : snprintf(line, sizeof(line), "hugeslab: %p: %s\n", pointer, misuse.cause);
+    char line[192 + LIFE_TEXT_SIZE], bytes[40] = "", history[LIFE_TEXT_SIZE] = "";
 
-    (void)!write(STDERR_FILENO, line, (size_t)length);
+    if (size != 0)
+        snprintf(bytes, sizeof(bytes), " (%zu bytes)", size);
+    if (life.object != NULL)
+        hsl_history_describe(&life, history);
+    (void)!write(STDERR_FILENO, line,
+                 (size_t)snprintf(line, sizeof(line), "hugeslab: %p%s: %s%s\n", pointer, bytes,
+                                  misuse.cause, history));
     abort();
 }
 

@@ -12,6 +12,10 @@ const char *hsl_misuse_cause(int kind);
 __attribute__((cold)) void hsl_misuse_report(const struct hsl_heap *heap, int kind,
                                              const void *pointer, size_t size);
 
+/* The same, for a use after free of the byte at `used`, which may be another object's. */
+__attribute__((cold)) void hsl_misuse_report_at(const struct hsl_heap *heap, int kind,
+                                                const void *pointer, size_t size, const void *used);
+
 /*
  * Brackets a call in the checked build. False, after a report, if another thread is inside the
  * handle; the call must then do nothing. `lcore` may be NULL.

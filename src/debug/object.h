@@ -20,6 +20,10 @@ static inline uint64_t free_mark(const struct shared_heap *shared, const void *p
     return shared->free_mark ^ (uintptr_t)pointer;
 }
 
+/* Above the class and the budget in the tag of a profiler's sample, whose free must not be inline.
+ */
+#define TAG_SAMPLED (1u << 19)
+
 HSL_PRIVATE int object_locate_in_span(const void *pointer, struct object *object)
 {
     const struct descriptor *span = run_descriptor(object->run);
@@ -112,7 +116,8 @@ HSL_PRIVATE int object_check(const struct shared_heap *shared, const void *point
         uint32_t tag = *hsl_tag_of(pointer);
 
         uint32_t rest =
-            (tag - node_tag(node_of(object->run.region), object->size_class)) * HSL_TAG_INVERSE;
+            (tag - node_tag(node_of(object->run.region), object->size_class)) * HSL_TAG_INVERSE &
+            ~TAG_SAMPLED;
 
         if (HSL_LIKELY(rest == 0))
             return NO_MISUSE;

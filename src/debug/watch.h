@@ -4,6 +4,7 @@
  * Valgrind. Every object has a guard zone behind it, and a word that records whether it is live.
  *
  * A heap's object has that word at the end of its guard zone, and holds a pattern while it is free.
+ * In the checked build the word before it says where the object was allocated.
  * A constructed object, as a pool has, keeps its contents, so its word lies apart and holds their
  * checksum.
  */
@@ -12,16 +13,17 @@
 
 #include "debug/object.h"
 
-#define WATCH_GUARD_BYTES 24
+#define WATCH_GUARD_BYTES (HSL_CHECKED ? 32 : 24)
 
 /* Makes a free slot or run a live object of `size` bytes. */
-void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size);
+void hsl_watch_open(const struct hsl_heap *heap, void *pointer, size_t size, const void *site);
 
 /* Checks a located object, and lowers its `room` to the size asked for. */
 int hsl_watch_check(const struct shared_heap *shared, const void *pointer, struct object *object);
 
 /* Checks it and ends its life. Of two threads that do so at once, one gets a double free. */
-int hsl_watch_close(const struct shared_heap *shared, void *pointer, struct object *object);
+int hsl_watch_close(const struct shared_heap *shared, void *pointer, struct object *object,
+                    const void *site);
 
 /* ---- watch_constructed.c ---- */
 

@@ -12,6 +12,7 @@
 
 #include <hugeslab/dpdk.h>
 
+#include "base/caller.h"
 #include "base/error.h"
 #include "base/util.h"
 
@@ -82,7 +83,7 @@ int hsl_dpdk_lock_heap(const struct hsl_dpdk *dpdk, struct hsl_error *error);
 
 /* alloc.c: any allocation or realloc, as one call of the engine. Sets rte_errno. */
 void *hsl_dpdk_resize(struct hsl_heap *heap, struct hsl_lcore *lcore, void *object, size_t size,
-                      size_t align, int socket);
+                      size_t align, int socket, const struct hsl_caller *caller);
 
 /* zones.c */
 bool hsl_dpdk_zones_hold(const void *address); /* those of any heap, joined or not; takes a lock */

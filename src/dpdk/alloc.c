@@ -19,7 +19,7 @@ static struct hsl_lcore *caller_lcore(struct hsl_dpdk *dpdk)
 }
 
 void *hsl_dpdk_resize(struct hsl_heap *heap, struct hsl_lcore *lcore, void *object, size_t size,
-                      size_t align, int socket)
+                      size_t align, int socket, const struct hsl_caller *caller)
 {
     if (!is_power_of_two(align) || align > HSL_MAX_ALIGN)
         return fail_with(EINVAL);
@@ -29,20 +29,22 @@ void *hsl_dpdk_resize(struct hsl_heap *heap, struct hsl_lcore *lcore, void *obje
     else if (socket < 0) /* no socket, whatever the number means to the engine */
         return fail_with(ENOMEM);
 
-    void *result = HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, object, size, 0, align, socket);
+    void *result = HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, object, size, 0, align, socket, caller);
 
     return result != NULL ? result : fail_with(ENOMEM);
 }
 
 static __attribute__((noinline)) void *allocate_slow(struct hsl_dpdk *dpdk, size_t size,
-                                                     size_t align, int socket)
+                                                     size_t align, int socket, const void *site)
 {
     struct hsl_lcore *lcore = caller_lcore(dpdk);
     void *object = NULL;
 
     if (lcore != NULL && (socket == SOCKET_ID_ANY || socket == hsl_lcore_node(lcore)))
         object = hsl_alloc_aligned_cached(lcore, size, align);
-    return object != NULL ? object : hsl_dpdk_resize(dpdk->heap, lcore, NULL, size, align, socket);
+    return object != NULL ? object
+                          : hsl_dpdk_resize(dpdk->heap, lcore, NULL, size, align, socket,
+                                            CALLER_AT(site, NULL));
 }
 
 HSL_PRIVATE void *allocate(struct hsl_dpdk *dpdk, size_t size, size_t align, int socket)
@@ -52,7 +54,8 @@ HSL_PRIVATE void *allocate(struct hsl_dpdk *dpdk, size_t size, size_t align, int
 
     if (HSL_LIKELY(lcore != NULL && socket == SOCKET_ID_ANY))
         object = hsl_alloc_aligned_cached(lcore, size, align);
-    return HSL_LIKELY(object != NULL) ? object : allocate_slow(dpdk, size, align, socket);
+    return HSL_LIKELY(object != NULL) ? object
+                                      : allocate_slow(dpdk, size, align, socket, RETURN_ADDRESS);
 }
 
 static __attribute__((noinline)) void release_unattached(struct hsl_dpdk *dpdk, void *object)

@@ -66,15 +66,14 @@ static struct home home_of(const void *object)
     return (struct home){oldest->heap, lcore_on_oldest(oldest)};
 }
 
-void *HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(const char *type __rte_unused, size_t size,
-                                          unsigned align, int socket)
+void *HSL_FOR_LAYOUT(hsl_rte_malloc_slow)(const char *type, size_t size, unsigned align, int socket)
 {
     struct hsl_dpdk *oldest = hsl_dpdk_oldest;
 
     if (HSL_UNLIKELY(oldest == NULL || size == 0))
         return fail_with(oldest == NULL ? ENODEV : EINVAL);
     return hsl_dpdk_resize(oldest->heap, lcore_on_oldest(oldest), NULL, size, hsl_rte_align(align),
-                           socket);
+                           socket, CALLER_AT(RETURN_ADDRESS, type));
 }
 
 void HSL_FOR_LAYOUT(hsl_rte_free_slow)(void *object)
@@ -115,5 +114,6 @@ void *hsl_rte_realloc_socket(void *object, size_t size, unsigned align, int sock
         return rte_realloc_socket(object, size, align, socket);
     if (HSL_UNLIKELY(size == 0))
         return resize_to_nothing(home.heap, object, align, socket);
-    return hsl_dpdk_resize(home.heap, home.lcore, object, size, hsl_rte_align(align), socket);
+    return hsl_dpdk_resize(home.heap, home.lcore, object, size, hsl_rte_align(align), socket,
+                           CALLER);
 }

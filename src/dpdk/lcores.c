@@ -63,6 +63,8 @@ static void lcore_ended(unsigned lcore_id, void *context)
 {
     struct hsl_dpdk *dpdk = context;
 
+    if (lcore_id == rte_lcore_id() && dpdk->lcores[lcore_id + 1] != NULL)
+        HSL_FOR_LAYOUT(hsl_lcore_set_dpdk_id)(dpdk->lcores[lcore_id + 1], -1);
     dpdk->lcores[lcore_id + 1] = NULL;
     if (lcore_id == rte_lcore_id())
         HSL_FOR_LAYOUT(hsl_lazy_release)(dpdk->heap, HOLDER_LCORE_ID);
@@ -86,6 +88,8 @@ int hsl_dpdk_lcores_attach(struct hsl_dpdk *dpdk, bool all_required, struct hsl_
         dpdk->lcores[id + 1] = HSL_FOR_LAYOUT(hsl_lazy_reserve)(dpdk->heap, cpu, id, &why);
         if (dpdk->lcores[id + 1] == NULL && (all_required || why.code != ENODEV))
             return hsl_error_set(error, why.code, "lcore %u: %s", id, why.message);
+        if (dpdk->lcores[id + 1] != NULL)
+            HSL_FOR_LAYOUT(hsl_lcore_set_dpdk_id)(dpdk->lcores[id + 1], (int)id);
     }
     return 0;
 }
@@ -105,7 +109,9 @@ struct hsl_lcore *HSL_FOR_LAYOUT(hsl_dpdk_lcore_slow)(struct hsl_dpdk *dpdk)
 
     if (lcore == NULL)
         return fail_with(error.code);
-    if (id != LCORE_ID_ANY)
+    if (id != LCORE_ID_ANY) {
         dpdk->lcores[id + 1] = lcore;
+        HSL_FOR_LAYOUT(hsl_lcore_set_dpdk_id)(lcore, (int)id);
+    }
     return lcore;
 }

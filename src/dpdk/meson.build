@@ -2,15 +2,19 @@
 # they are not installed, and so needs no archive but the core's.
 lazy_handles = static_library(
     'lazy_handles', objects: hugeslab_thread_lib.extract_objects(thread_sources, thread_library_source))
+dpdk_sources = files(
+    'alloc.c', 'counterparts.c', 'documents.c', 'elastic.c', 'elastic_driver.c', 'exports.c',
+    'extbuf.c', 'heap.c', 'lcores.c', 'members.c', 'mempool.c', 'port.c', 'telemetry.c', 'zones.c')
 hugeslab_dpdk_lib = both_libraries(
-    'hugeslab-dpdk',
-    'alloc.c', 'counterparts.c', 'exports.c', 'extbuf.c', 'heap.c', 'lcores.c', 'members.c',
-    'elastic.c', 'elastic_driver.c', 'mempool.c', 'port.c', 'telemetry.c', 'zones.c',
+    'hugeslab-dpdk', dpdk_sources,
     # The default model would call __tls_get_addr() for each rte_lcore_id().
     c_args: ['-fno-semantic-interposition', '-ftls-model=initial-exec'],
     link_with: [hugeslab_thread_lib.get_shared_lib(), lazy_handles],
     dependencies: [hugeslab_dep, dpdk_dep, numa_dep, threads_dep, cc.find_library('dl')],
-    kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})
+    kwargs: library_options + {
+        'link_args': [library_options['link_args'], '-Wl,-z,nodelete'],
+        'objects': hugeslab_lib.extract_objects('base/error.c', 'debug/dump_writer.c'),
+    })
 hugeslab_dpdk_dep = declare_dependency(link_with: hugeslab_dpdk_lib.get_shared_lib(),
                                        dependencies: [hugeslab_thread_dep, dpdk_dep])
 meson.override_dependency('hugeslab-dpdk', hugeslab_dpdk_dep)

@@ -2,6 +2,7 @@
 /* Allocation, behind the inline path. */
 #include <hugeslab/debug.h>
 
+#include "debug/sample.h"
 #include "debug/watch.h"
 #include "heap/object.h"
 #include "lcore/cache.h"
@@ -242,7 +243,7 @@ static bool hand_over(const struct hsl_heap *heap, const struct node *node,
     if (request->budget != NULL && !enter_owner(search, object, request->budget))
         return false;
     if (shared->checked)
-        hsl_watch_open(heap, object, request->size);
+        hsl_watch_open(heap, object, request->size, request->caller->site);
     else if (search->size_class != CLASS_LARGE || may_hold_a_mark(shared, object))
         *(hsl_word *)object = 0;
     return true;
@@ -274,6 +275,14 @@ void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct req
             *request.short_of_memory = true;
         else
             hsl_object_count_failure(heap, lcore, request);
+    } else {
+        object = sample_offer(heap, lcore,
+                              (struct allocation){.object = object,
+                                                  .size = request.size,
+                                                  .align = request.align,
+                                                  .node = request.node,
+                                                  .budget = request.budget,
+                                                  .caller = request.caller});
     }
     lcore_leave(lcore);
     return object;
@@ -285,17 +294,22 @@ HSL_PRIVATE void *alloc_big_cached(struct lcore *lcore, size_t size, size_t alig
     if (size - HSL_ALIGNED_MAX - 1 >= UNTAGGED_MAX - HSL_ALIGNED_MAX || align > HSL_LINE ||
         lcore_is_diverted(&lcore->hot))
         return NULL;
+    uint32_t unpicked = PEEK(lcore->sampler.calls.countdown);
+
+    if (HSL_UNLIKELY(unpicked == 0))
+        return NULL;
     void *object = hsl_stack_pop(&lcore->stacks[lcore->big_class[(size - 1) / BIG_STEP]]);
 
-    if (HSL_LIKELY(object != NULL))
+    if (HSL_LIKELY(object != NULL)) {
         *(hsl_word *)object = 0;
+        POKE(lcore->sampler.calls.countdown, unpicked - 1);
+    }
     return object;
 }
 
-void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t align)
+void *hsl_object_allocate_uncached(struct lcore *lcore, size_t size, size_t align,
+                                   const struct hsl_caller *caller)
 {
-    struct lcore *lcore = lcore_of(hot);
-
     if (!align_is_valid(align))
         return NULL;
     void *object = alloc_big_cached(lcore, size, align);
@@ -303,20 +317,42 @@ void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t 
     if (object != NULL)
         return object;
     return hsl_object_allocate(
-        lcore->heap, lcore, (struct request){.size = size, .align = align, .node = HSL_NODE_ANY});
+        lcore->heap, lcore,
+        (struct request){.size = size, .align = align, .node = HSL_NODE_ANY, .caller = caller});
+}
+
+__attribute__((noinline)) static void *allocate_for(struct lcore *lcore, size_t size, size_t align,
+                                                    const void *site)
+{
+    return hsl_object_allocate_uncached(lcore, size, align, CALLER_AT(site, NULL));
+}
+
+void *HSL_FOR_LAYOUT(hsl_alloc_slow)(struct hsl_lcore *hot, size_t size, size_t align)
+{
+    void *object = align_is_valid(align) ? alloc_big_cached(lcore_of(hot), size, align) : NULL;
+
+    return object != NULL ? object : allocate_for(lcore_of(hot), size, align, RETURN_ADDRESS);
+}
+
+__attribute__((noinline)) static void *zero_for(struct lcore *lcore, size_t size, const void *site)
+{
+    void *object = hsl_object_allocate_uncached(lcore, size, TAGGED_ALIGN, CALLER_AT(site, NULL));
+
+    return object != NULL ? memset(object, 0, size) : NULL;
 }
 
 void *hsl_zalloc(struct hsl_lcore *hot, size_t size)
 {
-    void *object = hsl_alloc(hot, size);
+    void *object = hsl_alloc_cached(hot, size);
 
-    return object != NULL ? memset(object, 0, size) : NULL;
+    return HSL_LIKELY(object != NULL) ? memset(object, 0, size)
+                                      : zero_for(lcore_of(hot), size, RETURN_ADDRESS);
 }
 
 void *hsl_heap_alloc_on(struct hsl_heap *heap, size_t size, size_t align, int node)
 {
     if (!align_is_valid(align) || node < HSL_NODE_ANY)
         return NULL;
-    return hsl_object_allocate(heap, NULL,
-                               (struct request){.size = size, .align = align, .node = node});
+    return hsl_object_allocate(
+        heap, NULL, (struct request){.size = size, .align = align, .node = node, .caller = CALLER});
 }

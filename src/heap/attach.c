@@ -101,6 +101,11 @@ int hsl_lcore_node(const struct hsl_lcore *hot)
     return lcore_of(hot)->node->id;
 }
 
+void HSL_FOR_LAYOUT(hsl_lcore_set_dpdk_id)(struct hsl_lcore *hot, int id)
+{
+    POKE(lcore_of(hot)->dpdk_id, id);
+}
+
 unsigned hsl_lcore_id(const struct hsl_lcore *hot)
 {
     return (unsigned)hot->id;

@@ -190,10 +190,14 @@ int hsl_stats_budget_sized(const struct hsl_heap *heap, unsigned id, struct hsl_
     return 0;
 }
 
-static struct request request_for(struct hsl_budget *budget, size_t size, size_t align)
+static struct request request_for(struct hsl_budget *budget, size_t size, size_t align,
+                                  const struct hsl_caller *caller)
 {
-    return (struct request){
-        .size = size, .align = align, .node = HSL_NODE_ANY, .budget = budget_of(budget)};
+    return (struct request){.size = size,
+                            .align = align,
+                            .node = HSL_NODE_ANY,
+                            .budget = budget_of(budget),
+                            .caller = caller};
 }
 
 /* An object on a cache line, if its slab has held one of a budget before. */
@@ -213,27 +217,39 @@ HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *
     return object;
 }
 
-__attribute__((noinline)) static void *
-alloc_uncached(struct lcore *lcore, struct hsl_budget *budget, size_t size, size_t align)
+__attribute__((noinline)) static void *alloc_uncached(struct lcore *lcore,
+                                                      struct hsl_budget *budget, size_t size,
+                                                      size_t align, const void *site)
 {
     if (!align_is_valid(align))
         return NULL;
-    return hsl_object_allocate(lcore->heap, lcore, request_for(budget, size, align));
+    return hsl_object_allocate(lcore->heap, lcore,
+                               request_for(budget, size, align, CALLER_AT(site, NULL)));
+}
+
+HSL_PRIVATE void *alloc_out_of_line(struct hsl_lcore *hot, struct hsl_budget *budget, size_t size,
+                                    size_t align)
+{
+    void *object =
+        hsl_is_on_a_line(size, align) ? alloc_untagged_cached(lcore_of(hot), budget, size) : NULL;
+
+    return HSL_LIKELY(object != NULL)
+               ? object
+               : alloc_uncached(lcore_of(hot), budget, size, align, RETURN_ADDRESS);
 }
 
 void *HSL_FOR_LAYOUT(hsl_budget_alloc_slow)(struct hsl_lcore *hot, struct hsl_budget *budget,
                                             size_t size, size_t align)
 {
-    void *object =
-        hsl_is_on_a_line(size, align) ? alloc_untagged_cached(lcore_of(hot), budget, size) : NULL;
-
-    return HSL_LIKELY(object != NULL) ? object : alloc_uncached(lcore_of(hot), budget, size, align);
+    return alloc_out_of_line(hot, budget, size, align);
 }
 
 void *hsl_budget_zalloc(struct hsl_lcore *hot, struct hsl_budget *budget, size_t size, size_t align)
 {
-    void *object = hsl_budget_alloc_aligned(hot, budget, size, align);
+    void *object = hsl_budget_alloc_cached(hot, budget, size, align);
 
+    if (object == NULL)
+        object = alloc_out_of_line(hot, budget, size, align);
     return object != NULL ? memset(object, 0, size) : NULL;
 }
 
@@ -241,7 +257,7 @@ int hsl_budget_alloc_bulk(struct hsl_lcore *hot, struct hsl_budget *budget, size
                           size_t align, void **objects, size_t count)
 {
     struct lcore *lcore = lcore_of(hot);
-    struct request request = request_for(budget, size, align);
+    struct request request = request_for(budget, size, align, CALLER);
     size_t total, done = 0;
 
     if (!align_is_valid(align))
@@ -270,6 +286,7 @@ int hsl_budget_alloc_bulk(struct hsl_lcore *hot, struct hsl_budget *budget, size
 void *hsl_heap_budget_alloc(struct hsl_heap *heap, struct hsl_budget *budget, size_t size,
                             size_t align)
 {
-    return align_is_valid(align) ? hsl_object_allocate(heap, NULL, request_for(budget, size, align))
-                                 : NULL;
+    return align_is_valid(align)
+               ? hsl_object_allocate(heap, NULL, request_for(budget, size, align, CALLER))
+               : NULL;
 }

@@ -44,8 +44,8 @@ HSL_PRIVATE struct hsl_stack *stack_for(struct hsl_lcore *hot, size_t size, size
                                            : &hot->none;
 }
 
-__attribute__((noinline)) static int alloc_refilling(struct hsl_lcore *hot, size_t size,
-                                                     size_t align, void **objects, size_t count)
+static int alloc_each(struct hsl_lcore *hot, size_t size, size_t align, void **objects,
+                      size_t count, const struct hsl_caller *caller)
 {
     if (!align_is_valid(align))
         return -EINVAL;
@@ -54,12 +54,20 @@ __attribute__((noinline)) static int alloc_refilling(struct hsl_lcore *hot, size
 
         if ((some = min_size(stack_size(stack), count - done)) != 0) {
             pop_many(stack, align <= TAGGED_ALIGN, objects + done, some);
-        } else if ((objects[done] = hsl_alloc_aligned(hot, size, align)) == NULL) {
+        } else if ((objects[done] =
+                        hsl_object_allocate_uncached(lcore_of(hot), size, align, caller)) == NULL) {
             hsl_free_bulk(hot, objects, done);
             return -ENOMEM;
         }
     }
     return 0;
+}
+
+__attribute__((noinline)) static int alloc_refilling(struct hsl_lcore *hot, size_t size,
+                                                     size_t align, void **objects, size_t count,
+                                                     const void *site)
+{
+    return alloc_each(hot, size, align, objects, count, CALLER_AT(site, NULL));
 }
 
 HSL_PRIVATE int alloc_bulk(struct hsl_lcore *hot, size_t size, size_t align, void **objects,
@@ -68,7 +76,7 @@ HSL_PRIVATE int alloc_bulk(struct hsl_lcore *hot, size_t size, size_t align, voi
     struct hsl_stack *stack = stack_for(hot, size, align);
 
     if (HSL_UNLIKELY(count - 1 >= stack_size(stack)))
-        return alloc_refilling(hot, size, align, objects, count);
+        return alloc_refilling(hot, size, align, objects, count, RETURN_ADDRESS);
     pop_many(stack, align <= TAGGED_ALIGN, objects, count);
     return 0;
 }
@@ -83,12 +91,12 @@ int hsl_alloc_bulk_aligned(struct hsl_lcore *hot, size_t size, size_t align, voi
 {
     if (HSL_LIKELY(align == HSL_LINE))
         return alloc_bulk(hot, size, HSL_LINE, objects, count);
-    return alloc_refilling(hot, size, align, objects, count);
+    return alloc_refilling(hot, size, align, objects, count, RETURN_ADDRESS);
 }
 
 int hsl_zalloc_bulk(struct hsl_lcore *hot, size_t size, size_t align, void **objects, size_t count)
 {
-    int result = hsl_alloc_bulk_aligned(hot, size, align, objects, count);
+    int result = alloc_each(hot, size, align, objects, count, CALLER);
 
     for (size_t i = 0; result == 0 && i < count; i++)
         memset(objects[i], 0, size);
@@ -218,6 +226,7 @@ __attribute__((noinline)) static void free_rest(struct lcore *lcore, void *const
         free_shedding(lcore, true, objects, count);
     else
         free_shedding(lcore, false, objects, count);
+    lcore_end_turn(lcore);
 }
 
 HSL_PRIVATE void free_bulk(struct lcore *lcore, bool tagged, void *const *objects, size_t count)
@@ -229,11 +238,15 @@ HSL_PRIVATE void free_bulk(struct lcore *lcore, bool tagged, void *const *object
         done = push_alike(lcore, tagged, like, objects, count);
     if (done != count)
         free_rest(lcore, objects + done, count - done);
+    else
+        lcore_end_turn(lcore);
 }
 
 void hsl_free_bulk(struct hsl_lcore *hot, void *const *objects, size_t count)
 {
-    if (HSL_UNLIKELY(count == 0))
+    for (size_t i = 0; HSL_CHECKED && i < count; i++)
+        hsl_object_free(lcore_of(hot)->heap, lcore_of(hot), objects[i], 0, FREE_SITE);
+    if (HSL_CHECKED || HSL_UNLIKELY(count == 0))
         return;
     if ((uintptr_t)objects[0] & TAGGED_ALIGN)
         free_bulk(lcore_of(hot), true, objects, count);

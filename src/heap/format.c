@@ -6,6 +6,7 @@
 #include "arena/run.h"
 #include "base/error.h"
 #include "base/tools.h"
+#include "debug/history.h"
 #include "lcore/budget.h"
 #include "node/owners.h"
 #include "pool/pool.h"
@@ -166,6 +167,9 @@ void hsl_heap_format(struct hsl_heap *heap, const struct hsl_region *first, uint
     shared->first_node = first->node;
     for (size_t step = HSL_ALIGNED_MAX / BIG_STEP; step < COUNT_OF(shared->big_class); step++)
         shared->big_class[step] = (uint8_t)hsl_class_for((step + 1) * BIG_STEP, HSL_LINE);
+    hsl_routes_fill(&shared->routes);
+    if (HSL_CHECKED)
+        hsl_history_prepare();
     hsl_tools_heap_begin(shared);
     add_region(shared, first, (uintptr_t)(shared + 1));
     /* Publishes the heap to hsl_heap_open(). */

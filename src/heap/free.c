@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Freeing, behind the inline path. */
+#include "debug/sample.h"
 #include "debug/watch.h"
 #include "heap/object.h"
 #include "lcore/cache.h"
@@ -9,10 +10,11 @@
 #include "node/supply.h"
 
 /* Checks a located object and marks it free. */
-HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct object *object)
+HSL_PRIVATE int retire(const struct shared_heap *shared, void *pointer, struct object *object,
+                       const void *site)
 {
     if (HSL_UNLIKELY(shared->checked))
-        return hsl_watch_close(shared, pointer, object);
+        return hsl_watch_close(shared, pointer, object, site);
     int misuse = object_check(shared, pointer, object);
 
     if (HSL_UNLIKELY(misuse != NO_MISUSE))
@@ -53,12 +55,13 @@ static void keep(struct lcore *lcore, void *pointer, const struct object *object
         cache_put(lcore, object->size_class, pointer);
 }
 
-HSL_PRIVATE void give(struct lcore *lcore, void *pointer, const struct object *object)
+HSL_PRIVATE void give(struct lcore *lcore, void *pointer, const struct object *object,
+                      bool may_keep)
 {
     struct node *home = node_of(object->run.region);
     struct account *account = lcore_account(lcore);
 
-    if (lcore != NULL && lcore->node == home) {
+    if (lcore != NULL && lcore->node == home && may_keep) {
         keep(lcore, pointer, object);
     } else if (lcore != NULL && object->size_class < FIRST_BIG_CLASS) {
         hsl_queue_add_foreign(lcore, home, object->size_class, pointer);
@@ -73,7 +76,7 @@ HSL_PRIVATE void give(struct lcore *lcore, void *pointer, const struct object *o
 }
 
 __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore,
-                                               void *pointer, size_t kept)
+                                               void *pointer, size_t kept, const void *site)
 {
     struct object object;
 
@@ -82,11 +85,12 @@ __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lco
     int misuse = object_locate(heap->shared, pointer, &object);
 
     if (HSL_LIKELY(misuse == NO_MISUSE))
-        misuse = retire(heap->shared, pointer, &object);
+        misuse = retire(heap->shared, pointer, &object, site);
     if (HSL_LIKELY(misuse == NO_MISUSE)) {
         if (atomic_load(&heap->shared->budgets) != NULL)
             repay(heap->shared, lcore, pointer, &object, kept);
-        give(lcore_if_ready(lcore), pointer, &object);
+        give(lcore_if_ready(lcore), pointer, &object,
+             profile_of(heap->shared) == NULL || hsl_sample_end(heap, lcore, pointer, &object));
     }
     lcore_leave(lcore);
     if (HSL_UNLIKELY(misuse != NO_MISUSE))
@@ -138,10 +142,11 @@ HSL_PRIVATE bool free_detoured(struct lcore *lcore, void *pointer)
     return true;
 }
 
-__attribute__((noinline)) static void free_untagged(struct lcore *lcore, void *pointer)
+__attribute__((noinline)) static void free_untagged(struct lcore *lcore, void *pointer,
+                                                    const void *site)
 {
     if (HSL_UNLIKELY(!free_detoured(lcore, pointer)))
-        hsl_object_free(lcore->heap, lcore, pointer, 0);
+        hsl_object_free(lcore->heap, lcore, pointer, 0, site);
 }
 
 void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *hot, void *object)
@@ -149,12 +154,12 @@ void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *hot, void *object)
     struct lcore *lcore = lcore_of(hot);
 
     if (!((uintptr_t)object & hot->tag_bit))
-        free_untagged(lcore, object);
+        free_untagged(lcore, object, FREE_SITE);
     else if (HSL_UNLIKELY(!free_charged(lcore, object)))
-        hsl_object_free(lcore->heap, lcore, object, 0);
+        hsl_object_free(lcore->heap, lcore, object, 0, FREE_SITE);
 }
 
 void hsl_heap_free(struct hsl_heap *heap, void *object)
 {
-    hsl_object_free(heap, NULL, object, 0);
+    hsl_object_free(heap, NULL, object, 0, FREE_SITE);
 }

@@ -3,6 +3,7 @@
 #ifndef HSL_HEAP_OBJECT_H
 #define HSL_HEAP_OBJECT_H
 
+#include "base/caller.h"
 #include "debug/object.h"
 
 struct request {
@@ -14,13 +15,19 @@ struct request {
     bool *short_of_memory;
     struct budget *budget;
     size_t prepaid; /* granules of the budget that the caller has, which count toward the charge */
+    const struct hsl_caller *caller;
 };
 
 /* `lcore` may be NULL. */
 void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request);
 
 /* What the object's budget has been paid for it, up to `kept` granules, is the caller's again. */
-void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer, size_t kept);
+void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer, size_t kept,
+                     const void *site);
+
+/* What hsl_alloc_aligned() does behind its inline path. */
+void *hsl_object_allocate_uncached(struct lcore *lcore, size_t size, size_t align,
+                                   const struct hsl_caller *caller);
 
 /* What a budget is charged for the request. */
 size_t hsl_object_granules(const struct hsl_heap *heap, struct request request);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The size of a live object, and changing it. */
+#include "debug/sample.h"
 #include "heap/object.h"
 #include "node/runs.h"
 #include "pool/pool.h"
@@ -114,6 +115,21 @@ static void *make_do(const struct hsl_heap *heap, struct lcore *lcore, void *poi
     return slide(heap, lcore, object, size);
 }
 
+/* To the profiler, a large object that changes its length is a new one. */
+static void *resample(struct hsl_heap *heap, struct lcore *lcore, void *before, void *after,
+                      const struct object *object, const struct request *request)
+{
+    if (object->size_class == CLASS_LARGE && after != NULL) {
+        sample_forget(heap->shared, before);
+        hsl_sample_memory(heap, lcore,
+                          &(struct allocation){.object = after,
+                                               .size = request->size,
+                                               .budget = budget_for(object),
+                                               .caller = request->caller});
+    }
+    return after;
+}
+
 __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct lcore *lcore,
                                                   void *pointer, struct request request)
 {
@@ -136,7 +152,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     if (may_stay && (object.size_class == CLASS_LARGE
                          ? size > SLAB_BYTES / 2 && resize_run(heap, lcore, &object, size, &refused)
                          : slot_suits(object.room, size)))
-        return pointer;
+        return resample(heap, lcore, pointer, pointer, &object, &request);
     if (refused)
         return NULL;
     /* Its budget is charged only the difference, so that at the limit it can still shrink. */
@@ -149,15 +165,18 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     if (moved != NULL) {
         memcpy(moved, pointer, min_size(size, object.room));
         hsl_object_free(heap, lcore, pointer,
-                        request.budget != NULL ? hsl_object_granules(heap, request) : 0);
-    } else if (short_of_memory &&
-               (!may_stay || (moved = make_do(heap, lcore, pointer, &object, size)) == NULL)) {
-        hsl_object_count_failure(heap, lcore, request);
+                        request.budget != NULL ? hsl_object_granules(heap, request) : 0,
+                        request.caller->site);
+        return moved;
     }
-    return moved;
+    if (short_of_memory &&
+        (!may_stay || (moved = make_do(heap, lcore, pointer, &object, size)) == NULL))
+        hsl_object_count_failure(heap, lcore, request);
+    return resample(heap, lcore, pointer, moved, &object, &request);
 }
 
-void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, size_t align)
+/* A tagged object that stays, or moves to a cached one. NULL if that will not do. */
+HSL_PRIVATE void *resize_cached(struct hsl_lcore *hot, void *pointer, size_t size, size_t align)
 {
     size_t room = tagged_room(hot, pointer);
 
@@ -172,23 +191,43 @@ void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, siz
             return moved;
         }
     }
-    return reallocate(lcore_of(hot)->heap, lcore_of(hot), pointer,
-                      (struct request){.size = size, .align = align, .node = HSL_NODE_ANY});
+    return NULL;
+}
+
+void *hsl_realloc_aligned(struct hsl_lcore *hot, void *pointer, size_t size, size_t align)
+{
+    void *resized = resize_cached(hot, pointer, size, align);
+
+    if (HSL_LIKELY(resized != NULL))
+        return resized;
+    return reallocate(
+        lcore_of(hot)->heap, lcore_of(hot), pointer,
+        (struct request){.size = size, .align = align, .node = HSL_NODE_ANY, .caller = CALLER});
 }
 
 void *HSL_FOR_LAYOUT(hsl_resize)(struct hsl_heap *heap, struct hsl_lcore *hot, void *pointer,
-                                 size_t size, size_t spare, size_t align, int node)
+                                 size_t size, size_t spare, size_t align, int node,
+                                 const struct hsl_caller *caller)
 {
-    if (pointer == NULL && hot != NULL && spare == 0 && node == HSL_NODE_ANY)
-        return HSL_FOR_LAYOUT(hsl_alloc_slow)(hot, size, align);
-    return reallocate(heap, lcore_of(hot), pointer,
-                      (struct request){.size = size, .align = align, .node = node, .spare = spare});
+    if (hot != NULL && spare == 0 && node == HSL_NODE_ANY) {
+        if (pointer == NULL)
+            return hsl_object_allocate_uncached(lcore_of(hot), size, align, caller);
+        void *resized = resize_cached(hot, pointer, size, align);
+
+        if (HSL_LIKELY(resized != NULL))
+            return resized;
+    }
+    return reallocate(
+        heap, lcore_of(hot), pointer,
+        (struct request){
+            .size = size, .align = align, .node = node, .spare = spare, .caller = caller});
 }
 
 void *hsl_heap_realloc(struct hsl_heap *heap, void *pointer, size_t size, size_t align, int node)
 {
     if (node < HSL_NODE_ANY)
         return NULL;
-    return reallocate(heap, NULL, pointer,
-                      (struct request){.size = size, .align = align, .node = node});
+    return reallocate(
+        heap, NULL, pointer,
+        (struct request){.size = size, .align = align, .node = node, .caller = CALLER});
 }

@@ -195,6 +195,7 @@ int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id, struct hsl_l
         .cpu = PEEK(lcore->cpu),
         .node = lcore->node->id,
         .pid = PEEK(lcore->owner),
+        .dpdk_id = PEEK(lcore->dpdk_id),
         .cache_limit = cache_budget(lcore->node),
         .high_water = (uint64_t)PEEK(lcore->account.held.peak),
     };

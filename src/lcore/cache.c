@@ -358,6 +358,7 @@ void *hsl_cache_get(struct lcore *lcore, unsigned size_class, size_t align)
 
     if (object != NULL)
         return object;
+    lcore_end_turn(lcore);
     if (queue_length(lcore) != 0)
         HSL_FOR_LAYOUT(hsl_queue_file)(&lcore->hot);
     adapt(lcore, size_class, depth_for_swing(lcore, size_class));

@@ -107,6 +107,27 @@ static void fill_routes(uint16_t *table, size_t entries, unsigned size_class, si
     }
 }
 
+void hsl_routes_fill(struct routes *routes)
+{
+    fill_routes(routes->tagged_stack, COUNT_OF(routes->tagged_stack), 0, class_usable(0), GRANULE);
+    fill_routes(routes->aligned_stack, COUNT_OF(routes->aligned_stack), hsl_class_for(0, HSL_LINE),
+                0, HSL_LINE);
+}
+
+void hsl_handle_route_allocations(struct lcore *lcore)
+{
+    const struct routes *routes = &lcore->node->shared->routes;
+    struct hsl_lcore *hot = &lcore->hot;
+
+    if (lcore_is_diverted(hot) || PEEK(lcore->sampler.watched_period) != 0) {
+        memset(hot->tagged_stack, 0, sizeof(hot->tagged_stack));
+        memset(hot->aligned_stack, 0, sizeof(hot->aligned_stack));
+    } else {
+        memcpy(hot->tagged_stack, routes->tagged_stack, sizeof(hot->tagged_stack));
+        memcpy(hot->aligned_stack, routes->aligned_stack, sizeof(hot->aligned_stack));
+    }
+}
+
 void hsl_handle_route(struct lcore *lcore)
 {
     struct hsl_lcore *hot = &lcore->hot;
@@ -114,17 +135,11 @@ void hsl_handle_route(struct lcore *lcore)
 
     hot->tag_bit = diverted ? 0 : TAGGED_ALIGN;
     hot->window_bytes = 0;
-    if (diverted) {
-        memset(hot->tagged_stack, 0, sizeof(hot->tagged_stack));
-        memset(hot->aligned_stack, 0, sizeof(hot->aligned_stack));
-        return;
-    }
+    hsl_handle_route_allocations(lcore);
+
     const struct region *first = atomic_load(&lcore->node->arena.first);
 
-    fill_routes(hot->tagged_stack, COUNT_OF(hot->tagged_stack), 0, class_usable(0), GRANULE);
-    fill_routes(hot->aligned_stack, COUNT_OF(hot->aligned_stack), hsl_class_for(0, HSL_LINE), 0,
-                HSL_LINE);
-    if (first != NULL)
+    if (!diverted && first != NULL)
         lcore_set_window(lcore, first);
 }
 
@@ -154,6 +169,7 @@ static void open_handle(struct lcore *lcore, struct hsl_heap *heap, int cpu)
     lcore->fail_countdown = 0;
     lcore->lent = false;
     POKE(lcore->cpu, cpu);
+    POKE(lcore->dpdk_id, -1);
     POKE(lcore->callers, 0);
     POKE(lcore->frees_before, PEEK(account->frees));
     POKE(lcore->objects_before, PEEK(account->objects));

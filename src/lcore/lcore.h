@@ -49,6 +49,8 @@ struct lcore {
     uint16_t run_starts[RUN_SLOTS];
     int16_t run_lengths[RUN_SLOTS]; /* as it left them; another thread may have taken some since */
 
+    struct sampler sampler;
+
     uint64_t pools_used[HSL_MAX_POOLS / 64]; /* by id: where it may have a cache */
 
     struct hsl_heap *heap;
@@ -56,16 +58,17 @@ struct lcore {
     const uint8_t *big_class; /* the heap's table */
     int64_t fail_countdown;
     bool lent; /* it woke while another thread was emptying its cache; see park.c */
+    _Atomic int16_t dpdk_id;
     _Atomic int cpu;
-    _Atomic int callers;                          /* checked build: threads inside a call */
-    _Atomic int64_t frees_before, objects_before; /* the account's, at the attach */
+    _Atomic int callers; /* checked build: threads inside a call */
     struct account account;
 
     /* Other lcores read this line when they send; it seldom changes. */
     alignas(CACHE_LINE) _Atomic int owner; /* a pid, or 0 while detached */
     _Atomic bool refuses_batches;
     struct node *node;
-    size_t rank; /* among the node's handles */
+    size_t rank;                                  /* among the node's handles */
+    _Atomic int64_t frees_before, objects_before; /* the account's, at the attach */
 
     /* Other threads write these when they are short of memory. */
     alignas(CACHE_LINE) _Atomic uint64_t loan; /* see park.c */
@@ -130,6 +133,21 @@ void hsl_node_count_lcores(struct node *node);
 /* Sends every call to the slow path while the heap is checked, a failure planned or the cache lent.
  */
 void hsl_handle_route(struct lcore *lcore);
+
+/* The part of that which sends allocations there, as the profiler also does for a turn. */
+void hsl_handle_route_allocations(struct lcore *lcore);
+
+void hsl_routes_fill(struct routes *routes);
+
+/* debug/sample.c, which explains turns. */
+void hsl_sampler_turn(struct lcore *lcore);
+
+/* At each filing of the queue, bulk free and miss of the cache. */
+static inline void lcore_end_turn(struct lcore *lcore)
+{
+    if (HSL_UNLIKELY(picker_is_due(&lcore->sampler.turns)))
+        hsl_sampler_turn(lcore);
+}
 
 static inline bool lcore_is_diverted(const struct hsl_lcore *hot)
 {

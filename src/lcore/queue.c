@@ -165,6 +165,13 @@ __attribute__((noinline)) static void file_with_chores(struct lcore *lcore, size
     lcore->chore_countdown = FILINGS_PER_CHORE;
     file_each(lcore, start, end);
     hsl_cache_do_chores(lcore);
+    lcore_end_turn(lcore);
+}
+
+__attribute__((noinline)) static void file_with_turn(struct lcore *lcore, size_t start, size_t end)
+{
+    file(lcore, start, end);
+    hsl_sampler_turn(lcore);
 }
 
 void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
@@ -174,6 +181,8 @@ void HSL_FOR_LAYOUT(hsl_queue_file)(struct hsl_lcore *hot)
 
     if (HSL_UNLIKELY(lcore->chore_countdown-- == 0))
         file_with_chores(lcore, start, end);
+    else if (HSL_UNLIKELY(picker_is_due(&lcore->sampler.turns)))
+        file_with_turn(lcore, start, end);
     else
         file(lcore, start, end);
 }

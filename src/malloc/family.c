@@ -27,6 +27,7 @@ EXPORT void free_aligned_sized(void *object, size_t align, size_t size);
 /* From the heap, or else from glibc. `align` is a power of two. */
 __attribute__((noinline)) static void *allocate_slow(size_t size, size_t align)
 {
+    hsl_malloc_caller.site = RETURN_ADDRESS;
     if (HSL_UNLIKELY(!hsl_process.started))
         return hsl_glibc()->memalign(align, size);
     /* No heap serves such an alignment. */
@@ -122,6 +123,7 @@ static bool is_cleared_again(const char *object, size_t size)
 
 __attribute__((noinline)) static void *allocate_zeroed(size_t size)
 {
+    hsl_malloc_caller.site = RETURN_ADDRESS;
     if (HSL_UNLIKELY(!hsl_process.started))
         return hsl_glibc()->calloc(1, size);
     void *fresh = is_better_outside(size) ? hsl_overflow_allocate_zeroed(size, BY_CHOICE) : NULL;
@@ -169,13 +171,14 @@ EXPORT void *realloc(void *object, size_t size)
         family_free(object);
         return NULL;
     }
+    hsl_malloc_caller.site = RETURN_ADDRESS;
     if (HSL_UNLIKELY(!process_owns(object)))
         return hsl_overflow_resize(object, size);
     void *resized = is_better_outside(size) ? move_outside(object, size, BY_CHOICE) : NULL;
 
     if (resized != NULL)
         return resized;
-    resized = hsl_thread_resize(object, size);
+    resized = hsl_thread_resize(object, size, &hsl_malloc_caller);
     if (HSL_UNLIKELY(resized == NULL))
         return move_outside(object, size, AS_OVERFLOW);
     if (hsl_record != NULL)

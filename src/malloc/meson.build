@@ -3,7 +3,7 @@
 malloc_map = meson.current_source_dir() / 'exports.map'
 hugeslab_malloc_lib = shared_library(
     'hugeslab-malloc',
-    'allocx.c', 'family.c', 'glibc.c', 'identity.c', 'new.c', 'numa.c', 'overflow.c', 'record.c',
+    'allocx.c', 'family.c', 'glibc.c', 'identity.c', 'new.c', 'numa.c', 'overflow.c', 'profiling.c', 'record.c',
     'settings.c', 'start.c', 'warn.c',
     objects: [hugeslab_lib.extract_objects(engine_sources, mapping_sources),
               hugeslab_thread_lib.extract_objects(thread_sources)],

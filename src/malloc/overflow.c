@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "malloc/overflow.h"
 
+#include "debug/sample.h"
 #include "malloc/glibc.h"
 #include "malloc/record.h"
 #include "malloc/settings.h"
@@ -14,6 +15,8 @@
 
 /* glibc's threshold for giving a block a mapping of its own. */
 #define MAPPED_BYTES (128 * KIB)
+
+__thread struct hsl_caller hsl_malloc_caller;
 
 /* This thread's last failure. */
 static __thread struct {
@@ -36,7 +39,7 @@ void *hsl_allocate_inside(size_t size, size_t align)
         failure.calls_to_skip--;
         return NULL;
     }
-    void *object = thread_allocate(size, align);
+    void *object = thread_allocate(size, align, &hsl_malloc_caller);
 
     if (HSL_UNLIKELY(object == NULL)) {
         failure.calls_to_skip = CALLS_BETWEEN_SEARCHES;
@@ -60,6 +63,21 @@ static void note_overflow(size_t size)
                  SIZE_TEXT(hsl_process.region.bytes));
 }
 
+/* A leak goes on in glibc's memory when the heap is full, so the profiler follows it there. */
+static void sample_outside(void *object, size_t size)
+{
+    if (hsl_process.heap.unwind != NULL)
+        hsl_sample_memory(
+            &hsl_process.heap, lcore_of(thread_attached()),
+            &(struct allocation){.object = object, .size = size, .caller = &hsl_malloc_caller});
+}
+
+static void forget_outside(const void *object)
+{
+    if (hsl_process.started && hsl_process.heap.unwind != NULL)
+        sample_forget(hsl_process.heap.shared, object);
+}
+
 static void *counted(void *object, size_t size, enum why_outside why)
 {
     if (object == NULL)
@@ -68,6 +86,7 @@ static void *counted(void *object, size_t size, enum why_outside why)
         note_overflow(size);
     if (hsl_record != NULL)
         hsl_record_outside(hsl_glibc()->usable_size(object));
+    sample_outside(object, size);
     return object;
 }
 
@@ -102,6 +121,8 @@ static void *resize_amply(void *object, size_t size, size_t room)
 
 static void *resize_outside(void *object, size_t size, size_t room, enum why_outside why)
 {
+    forget_outside(object);
+
     /* Both count for a moment, as a heap would have had to copy. */
     void *resized = counted(resize_amply(object, size, room), size, why);
 
@@ -132,6 +153,7 @@ void *hsl_overflow_resize(void *object, size_t size)
 
 void hsl_overflow_free(void *object)
 {
+    forget_outside(object);
     if (hsl_process.started && hsl_record != NULL)
         hsl_record_outside_end(hsl_glibc()->usable_size(object));
     hsl_glibc()->free(object);

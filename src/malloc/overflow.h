@@ -4,7 +4,11 @@
 #ifndef HSL_MALLOC_OVERFLOW_H
 #define HSL_MALLOC_OVERFLOW_H
 
+#include "base/caller.h"
 #include "malloc/start.h"
+
+/* Of this thread's latest allocation that was not inline. */
+extern __thread struct hsl_caller hsl_malloc_caller __attribute__((visibility("hidden")));
 
 /* The first four need hsl_process.started. */
 

@@ -7,6 +7,7 @@
 
 #include "debug/watch.h"
 #include "lcore/lcore.h"
+#include "malloc/profiling.h"
 #include "malloc/start.h"
 #include "thread/handle.h"
 
@@ -82,6 +83,8 @@ void hsl_record_ready(void)
 {
     if (report == NULL)
         return;
+    if (report->wants_profile && hsl_process.prefaulted)
+        hsl_profiling_begin(report->profile_id);
     int64_t ns = monotonic_ns() - ns_at_start;
 
     count_add(&hsl_record->processes, 1);

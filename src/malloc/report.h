@@ -36,6 +36,8 @@ struct program {
 
 struct report {
     uint64_t magic;
+    bool wants_profile;
+    int profile_id;         /* of the shared memory for that */
     _Atomic bool refused;   /* set-up failed in the command, which has said why */
     _Atomic bool has_heap;  /* whoever sets it writes `heap` */
     struct hsl_region heap; /* of a prefaulted process */

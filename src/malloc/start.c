@@ -9,6 +9,7 @@
 #include "lcore/lcore.h"
 #include "malloc/glibc.h"
 #include "malloc/identity.h"
+#include "malloc/profiling.h"
 #include "malloc/record.h"
 #include "malloc/settings.h"
 #include "malloc/warn.h"
@@ -99,6 +100,7 @@ static void inherit_heap(void)
     struct hsl_lcore *own = thread_attached();
     int parent = hsl_process.heap.pid++;
 
+    hsl_profiling_leave();
     if (own != NULL)
         atomic_store(&lcore_of(own)->owner, hsl_process.heap.pid);
     hsl_heap_recover(&hsl_process.heap, parent);
@@ -114,7 +116,7 @@ static int make_heap(struct hsl_error *error)
         result = hsl_process.prefaulted ? reserve(&region, error) : map_unpopulated(&region, error);
     if (result != 0)
         return result;
-    hsl_process.heap.pid = 1;
+    hsl_process.heap.pid = FIRST_GENERATION;
     hsl_heap_format(&hsl_process.heap, &region, seed, false);
     result = hsl_thread_choose(&hsl_process.heap, inherit_heap, error);
     if (result != 0) {

@@ -6,7 +6,16 @@
 #include "base/registry.h"
 #include "node/pools.h"
 #include "node/ring.h"
+#include "node/sampler.h"
 #include "slab/class.h"
+
+/* The tables by which the inline path finds a stack. */
+struct routes {
+    __typeof__(((struct hsl_lcore *)0)->tagged_stack) tagged_stack;
+    __typeof__(((struct hsl_lcore *)0)->aligned_stack) aligned_stack;
+};
+
+struct site_key;
 
 /* One process's view of a heap. The data path only reads it. */
 struct hsl_heap {
@@ -17,6 +26,8 @@ struct hsl_heap {
     /* HSL_MAX_NODES entries, or NULL: why create left a node out, where code is not 0. */
     const struct hsl_error *skipped;
     struct pool_adoption adoptions[HSL_MAX_POOLS];
+    /* NULL, or what finds the profiler's call stacks in place of frame pointers. */
+    void (*unwind)(struct site_key *key);
 };
 
 /* A ledger has a row for each class. The one of CLASS_LARGE counts slabs, and the next objects. */
@@ -77,6 +88,7 @@ struct shared_heap {
     _Atomic int64_t handles;        /* of all nodes */
     _Atomic int64_t fail_countdown; /* for calls without an lcore */
     _Atomic int64_t deaths;         /* threads that may have been killed inside a call */
+    _Atomic(struct profile *) profile;
     _Atomic(struct node *) nodes[HSL_MAX_NODES];
     struct region_table regions;
     _Atomic(struct lcore *) lcores[HSL_MAX_LCORES]; /* filled from the start, never emptied */
@@ -85,6 +97,8 @@ struct shared_heap {
     struct pool_directory pool_directory;
     uint8_t cpu_node[HSL_MAX_CPUS];             /* node + 2; 1: no such CPU; 0: first_node */
     uint8_t big_class[UNTAGGED_MAX / BIG_STEP]; /* by (size - 1) / BIG_STEP */
+    struct routes routes;                       /* a copy of every handle's */
+    alignas(CACHE_LINE) struct sampler sampler; /* for calls without an lcore */
 };
 
 static inline struct node *node_of(const struct region *region)

@@ -257,6 +257,20 @@ static size_t take_new(struct node *node, struct account *account, unsigned size
     return count;
 }
 
+static void mix(struct run span, unsigned size_class)
+{
+    bool begun = begin_reshaping(node_of(span.region));
+
+    if (hsl_span_mix(span, size_class))
+        clear_hint(span, size_class);
+    end_reshaping(node_of(span.region), begun);
+}
+
+static size_t guest_align(unsigned size_class, size_t align)
+{
+    return max_size(align, min_size(hsl_classes[size_class].stride, CACHE_LINE));
+}
+
 static size_t place_guests(struct account *account, struct run span, unsigned size_class,
                            size_t align, void **objects, size_t wanted)
 {
@@ -269,11 +283,7 @@ static size_t place_guests(struct account *account, struct run span, unsigned si
             hsl_span_longest_hole(span, state, class_granules(size_class)) <
                 class_granules(size_class))
             return 0;
-        bool begun = begin_reshaping(node);
-
-        if (hsl_span_mix(span, span_class(state)))
-            clear_hint(span, span_class(state));
-        end_reshaping(node, begun);
+        mix(span, span_class(state));
     }
     size_t count = hsl_mixed_take(span, size_class, align, objects, wanted);
 
@@ -292,7 +302,7 @@ static size_t take_holes(struct node *node, struct account *account, unsigned si
 {
     size_t room = class_granules(size_class), taken = 0, visited = 0, misses = 0;
 
-    align = max_size(align, min_size(hsl_classes[size_class].stride, CACHE_LINE));
+    align = guest_align(size_class, align);
     FOR_EACH_REGION(region, &node->arena) {
         for (size_t slab = hsl_fit_next(&region->holes, 0, room); slab != FIT_NONE;
              slab = hsl_fit_next(&region->holes, slab + 1, room)) {
@@ -332,15 +342,35 @@ size_t hsl_supply_take(struct node *node, struct account *account, unsigned size
     return count;
 }
 
-size_t hsl_supply_take_guests(struct node *node, struct account *account, unsigned size_class,
-                              size_t align, void **objects, size_t wanted)
+static size_t take_new_mixed(struct node *node, struct account *account, unsigned size_class,
+                             void **object)
 {
-    size_t count =
-        take_holes(node, account_with(account, node), size_class, align, false, objects, wanted);
+    if (take_new(node, account, size_class, object, 1) == 0)
+        return 0;
+    mix(span_of(&node->shared->regions, *object), size_class);
+    return 1;
+}
 
-    if (count != 0)
-        hsl_tally_held(node, account, size_class, (int64_t)count);
-    return count;
+void *hsl_supply_take_guest(struct node *node, struct account *account, unsigned size_class,
+                            size_t align, _Atomic(char *) *hint)
+{
+    struct account *own = account_with(account, node);
+    char *last = PEEK(*hint);
+    struct run span = last != NULL ? run_at(&node->shared->regions, last) : (struct run){0};
+    void *object = NULL;
+    size_t count = 0;
+
+    /* The slab may be anything by now, but only a span has a state. */
+    if (span.region != NULL && node_of(span.region) == node &&
+        span_phase(span_state(span)) == SPAN_MIXED)
+        count = place_guests(own, span, size_class, guest_align(size_class, align), &object, 1);
+    if (count == 0 && !PEEK(node->tight))
+        count = take_new_mixed(node, own, size_class, &object);
+    if (count == 0 && take_holes(node, own, size_class, align, false, &object, 1) == 0)
+        return NULL;
+    POKE(*hint, run_address(span_of(&node->shared->regions, object)));
+    hsl_tally_held(node, account, size_class, 1);
+    return object;
 }
 
 /* Gives the objects, which all lie in that span. `lone` is for a caller that caches nothing. */

@@ -12,10 +12,13 @@
 size_t hsl_supply_take(struct node *node, struct account *account, unsigned size_class,
                        size_t align, void **objects, size_t wanted);
 
-/* The same from holes alone, in a mixed span, where the free of an untagged object is not inline.
+/*
+ * One object in a mixed span, where the free of an untagged one is not inline; or NULL. Tries the
+ * span at `*hint`, and then a new one, since mixing a busy span would slow its other objects'
+ * frees.
  */
-size_t hsl_supply_take_guests(struct node *node, struct account *account, unsigned size_class,
-                              size_t align, void **objects, size_t wanted);
+void *hsl_supply_take_guest(struct node *node, struct account *account, unsigned size_class,
+                            size_t align, _Atomic(char *) *hint);
 
 /* Returns objects of `node` to their spans, and says in how many groups of neighbours. */
 size_t hsl_supply_give(struct node *node, struct account *account, unsigned size_class,

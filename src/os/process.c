@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
@@ -21,25 +20,13 @@ int hsl_os_random(uint64_t *value, struct hsl_error *error)
     return 0;
 }
 
-static bool holds(const struct dl_phdr_info *object, uintptr_t address)
-{
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-
-        if (segment->p_type == PT_LOAD &&
-            address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
-            return true;
-    }
-    return false;
-}
-
 static bool is_on_data_path(const struct dl_phdr_info *object)
 {
     /* The program has no name. An address of a libc function might be the program's PLT. */
     return object->dlpi_name[0] == '\0' || strstr(basename(object->dlpi_name), "hugeslab") ||
-           holds(object, (uintptr_t)hsl_os_warm_code) ||
-           holds(object, (uintptr_t)gnu_get_libc_version()) ||
-           holds(object, getauxval(AT_SYSINFO_EHDR));
+           loaded_file_holds(object, (uintptr_t)hsl_os_warm_code) ||
+           loaded_file_holds(object, (uintptr_t)gnu_get_libc_version()) ||
+           loaded_file_holds(object, getauxval(AT_SYSINFO_EHDR));
 }
 
 /* The bytes read belong to no one object, and their values are not used. */

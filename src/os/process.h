@@ -3,7 +3,21 @@
 #ifndef HSL_OS_PROCESS_H
 #define HSL_OS_PROCESS_H
 
+#include <link.h>
+
 #include "os/text.h"
+
+static inline bool loaded_file_holds(const struct dl_phdr_info *object, uintptr_t address)
+{
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD &&
+            address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
 
 int hsl_os_pid(void);
 

@@ -2,6 +2,7 @@
 /* Getting and putting, behind the inline path. */
 #include "pool/cache.h"
 
+#include "base/caller.h"
 #include "debug/misuse.h"
 #include "pool/elastic.h"
 #include "pool/memory.h"
@@ -91,13 +92,15 @@ void hsl_pool_cache_empty(struct pool_user *user, struct pool *pool, struct pool
 }
 
 __attribute__((noinline)) static int get(const struct hsl_heap *heap, struct lcore *lcore,
-                                         struct pool *pool, void **objects, size_t count)
+                                         struct pool *pool, void **objects, size_t count,
+                                         const void *site)
 {
     if (count == 0)
         return 0;
     if (!lcore_enter(lcore))
         return -ENOMEM;
-    struct pool_user user = {.heap = heap, .lcore = lcore};
+    struct pool_user user = {
+        .heap = heap, .lcore = lcore, .caller = CALLER_AT(site, pool->item.name)};
     struct pool_cache *cache = find_cache(lcore, pool);
     bool found = cache != NULL ? refill(&user, pool, cache, objects, count)
                                : fetch(&user, pool, NULL, objects, count, count) != 0;
@@ -164,7 +167,7 @@ int HSL_FOR_LAYOUT(hsl_pool_get_slow)(struct hsl_lcore *hot, struct hsl_pool *po
 
     if (shelf != NULL && depot_get_shelved(shelf, objects, count))
         return 0;
-    return get(lcore_of(hot)->heap, lcore_of(hot), pool_of(pool), objects, count);
+    return get(lcore_of(hot)->heap, lcore_of(hot), pool_of(pool), objects, count, RETURN_ADDRESS);
 }
 
 void HSL_FOR_LAYOUT(hsl_pool_put_slow)(struct hsl_lcore *hot, struct hsl_pool *pool,
@@ -178,7 +181,7 @@ void HSL_FOR_LAYOUT(hsl_pool_put_slow)(struct hsl_lcore *hot, struct hsl_pool *p
 
 int hsl_heap_pool_get(struct hsl_heap *heap, struct hsl_pool *pool, void **objects, size_t count)
 {
-    return get(heap, NULL, pool_of(pool), objects, count);
+    return get(heap, NULL, pool_of(pool), objects, count, RETURN_ADDRESS);
 }
 
 void hsl_heap_pool_put(struct hsl_heap *heap, struct hsl_pool *pool, void *const *objects,

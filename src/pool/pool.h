@@ -85,8 +85,9 @@ _Static_assert(offsetof(struct pool_cache, objects) == CACHE_LINE, "objects star
 /* Who is calling. */
 struct pool_user {
     const struct hsl_heap *heap;
-    struct lcore *lcore; /* or NULL */
-    size_t released;     /* slabs that this call has given back */
+    struct lcore *lcore;             /* or NULL */
+    size_t released;                 /* slabs that this call has given back */
+    const struct hsl_caller *caller; /* of a get, or NULL */
 };
 
 static inline struct pool *pool_of(const struct hsl_pool *hot)

@@ -6,6 +6,7 @@
  */
 #include "pool/spans.h"
 
+#include "debug/sample.h"
 #include "lcore/reclaim.h"
 #include "node/runs.h"
 #include "pool/callbacks.h"
@@ -167,6 +168,7 @@ static void release_run(struct pool_user *user, struct pool *pool, size_t number
     size_t slabs = slabs_for(pool, capacity_at(place));
 
     count_add(&pool->slabs, -(int64_t)slabs);
+    sample_forget(pool->shared, run_address(span_at_place(pool, place)));
     hsl_supply_release(account_of(user), span_at_place(pool, place));
     hsl_pool_repay(pool, pool_granules(pool, capacity_at(place)));
     user->released += slabs;
@@ -233,6 +235,12 @@ static uint64_t furnish(struct pool_user *user, struct pool *pool, size_t number
     atomic_store(place_of(pool, number), place);
     count_add(&pool->slabs, (int64_t)slabs_for(pool, capacity));
     pool_number_run(run, pool->range_count + number);
+    if (user->caller != NULL)
+        hsl_sample_memory(user->heap, user->lcore,
+                          &(struct allocation){.object = run_address(run),
+                                               .size = run_slabs(run) * SLAB_BYTES,
+                                               .caller = user->caller,
+                                               .budget = pool->budget});
     return place;
 }
 

@@ -41,14 +41,16 @@ static struct hsl_heap *other_heap_of(const void *object)
 
 void *HSL_FOR_LAYOUT(hsl_thread_malloc_slow)(size_t size)
 {
-    return or_no_memory(thread_allocate(size, MALLOC_ALIGN));
+    return or_no_memory(thread_allocate(size, MALLOC_ALIGN, CALLER));
 }
 
 void *hsl_thread_calloc(size_t count, size_t size)
 {
     size_t bytes = array_bytes(count, size);
-    void *object = hsl_thread_malloc(bytes);
+    void *object = hsl_alloc_cached(HSL_THREAD.lcore, bytes);
 
+    if (HSL_UNLIKELY(object == NULL))
+        object = or_no_memory(thread_allocate(bytes, MALLOC_ALIGN, CALLER));
     return object != NULL ? memset(object, 0, count * size) : NULL;
 }
 
@@ -58,7 +60,7 @@ void *HSL_FOR_LAYOUT(hsl_thread_aligned_alloc_slow)(size_t align, size_t size)
         errno = EINVAL;
         return NULL;
     }
-    return or_no_memory(thread_allocate(size, align));
+    return or_no_memory(thread_allocate(size, align, CALLER));
 }
 
 void HSL_FOR_LAYOUT(hsl_thread_free_slow)(void *object)
@@ -104,13 +106,9 @@ size_t hsl_thread_usable_size(const void *object)
  * Programs grow buffers by small steps, as glibc remaps large blocks and never copies them. Growing
  * by at least a quarter keeps the total of all copies linear.
  */
-void *hsl_thread_resize(void *object, size_t size)
+void *hsl_thread_resize(void *object, size_t size, const struct hsl_caller *caller)
 {
     struct hsl_lcore *lcore = hsl_thread_lcore();
-
-    if (HSL_LIKELY(size <= LARGE_BYTES && lcore != NULL))
-        return hsl_realloc(lcore, object, size);
-
     struct hsl_heap *heap = hsl_thread_heap();
     size_t spare = 0;
 
@@ -125,7 +123,8 @@ void *hsl_thread_resize(void *object, size_t size)
         if (size > room && size < ample)
             spare = ample - size;
     }
-    return HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, object, size, spare, MALLOC_ALIGN, HSL_NODE_ANY);
+    return HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, object, size, spare, MALLOC_ALIGN, HSL_NODE_ANY,
+                                      caller);
 }
 
 void *hsl_thread_realloc(void *object, size_t size)
@@ -141,6 +140,7 @@ void *hsl_thread_realloc(void *object, size_t size)
         return NULL;
     }
     return or_no_memory(other != NULL
-                            ? hsl_heap_realloc(other, object, size, MALLOC_ALIGN, HSL_NODE_ANY)
-                            : hsl_thread_resize(object, size));
+                            ? HSL_FOR_LAYOUT(hsl_resize)(other, NULL, object, size, 0, MALLOC_ALIGN,
+                                                         HSL_NODE_ANY, CALLER)
+                            : hsl_thread_resize(object, size, CALLER));
 }

@@ -5,6 +5,8 @@
 
 #include <hugeslab/thread.h>
 
+#include "base/caller.h"
+
 #define MALLOC_ALIGN 16
 
 /*
@@ -38,19 +40,18 @@ static inline void thread_set_window(const struct hsl_region *region)
 }
 
 /* Leaves errno alone. */
-static inline void *thread_allocate(size_t size, size_t align)
+static inline void *thread_allocate(size_t size, size_t align, const struct hsl_caller *caller)
 {
     struct hsl_lcore *lcore = hsl_thread_lcore();
-
-    if (HSL_LIKELY(lcore != NULL))
-        return hsl_alloc_aligned(lcore, size, align);
     struct hsl_heap *heap = hsl_thread_heap();
 
-    return heap != NULL ? hsl_heap_alloc_on(heap, size, align, HSL_NODE_ANY) : NULL;
+    return heap != NULL
+               ? HSL_FOR_LAYOUT(hsl_resize)(heap, lcore, NULL, size, 0, align, HSL_NODE_ANY, caller)
+               : NULL;
 }
 
 /* Resizes an object of the heap to more than 0 bytes. Leaves errno alone. */
-void *hsl_thread_resize(void *object, size_t size);
+void *hsl_thread_resize(void *object, size_t size, const struct hsl_caller *caller);
 
 /* SIZE_MAX, which nobody can allocate, if it overflows. */
 static inline size_t array_bytes(size_t count, size_t size)

@@ -66,8 +66,9 @@ TEST(a_write_after_free_is_caught_when_the_memory_is_next_used)
 
         struct objects objects = {0};
 
+        hsl_lcore_flush(the.lcore); /* or its span may leave a hole too small for any object */
         /* With their guard zones, these fill whole slabs. The smallest then fill the holes. */
-        while ((object = allocate(lcore, (size < 64 * KIB ? KIB : 64 * KIB) - 24, 64)) != NULL)
+        while ((object = allocate(lcore, (size < 64 * KIB ? KIB : 64 * KIB) - 32, 64)) != NULL)
             objects_add(&objects, object);
         while ((object = allocate(lcore, 0, 16)) != NULL)
             objects_add(&objects, object);
@@ -228,7 +229,54 @@ TEST(the_default_handler_prints_pointer_size_and_cause)
 {
     assert_dies(commit, HSL_MISUSE_OVERRUN, " (100 bytes): overrun");
     assert_dies(commit, HSL_MISUSE_WRITE_AFTER_FREE, " bytes): write after free");
+    assert_dies(commit, HSL_MISUSE_WRITE_AFTER_FREE, " were allocated at /");
     assert_dies(commit, HSL_MISUSE_SHARED_LCORE, ": shared lcore");
+}
+
+__attribute__((noinline, section("making"))) static char *make(size_t size)
+{
+    char *object = hsl_alloc(the.lcore, size);
+
+    require(object != NULL);
+    return object;
+}
+
+__attribute__((noinline, section("ending"))) static void end(void *object, bool in_bulk)
+{
+    if (in_bulk)
+        hsl_free_bulk(the.lcore, &object, 1);
+    else
+        hsl_free(the.lcore, object);
+    assert_int_equal(take_misuses(NULL), 0);
+}
+
+extern const char __start_making[], __stop_making[], __start_ending[], __stop_ending[];
+
+static void assert_names_both(struct hsl_misuse misuse)
+{
+    assert_in_range((uintptr_t)misuse.allocated_at, (uintptr_t)__start_making,
+                    (uintptr_t)__stop_making);
+    assert_in_range((uintptr_t)misuse.freed_at, (uintptr_t)__start_ending,
+                    (uintptr_t)__stop_ending);
+}
+
+TEST(a_use_after_free_names_where_the_object_was_allocated_and_freed)
+{
+    fixture_open(16 * MIB);
+    for (size_t i = 1; i < COUNT_OF(sizes); i++) {
+        char *object = make(sizes[i]);
+
+        end(object, i % 2);
+        hsl_free(the.lcore, object);
+        assert_names_both(expect_misuse(HSL_MISUSE_DOUBLE_FREE, object));
+        flip_bits(object + sizes[i] - 1, 1);
+        assert_check_says(" and freed at /");
+
+        struct objects all = allocate_many(the.lcore, sizes[i], 2);
+
+        assert_names_both(expect_misuse(HSL_MISUSE_WRITE_AFTER_FREE, object));
+        free_all(the.lcore, &all);
+    }
 }
 
 int main(void)
@@ -238,6 +286,7 @@ int main(void)
         HEAP_TEST(an_overrun_through_the_whole_guard_zone_is_caught),
         HEAP_TEST(a_write_after_free_is_caught_when_the_memory_is_next_used),
         HEAP_TEST(a_second_free_of_an_untagged_object_is_caught_even_after_a_write),
+        HEAP_TEST(a_use_after_free_names_where_the_object_was_allocated_and_freed),
         HEAP_TEST(a_stale_pointer_from_before_a_realloc_is_caught),
         HEAP_TEST(a_pool_refuses_what_is_not_its_live_object),
         HEAP_TEST(a_pool_catches_overruns_and_writes_after_a_put),

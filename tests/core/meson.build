@@ -33,7 +33,8 @@ core_fixture_dep = declare_dependency(
 
 # Each is compiled once. In a plain, native build it runs on the checked engine too.
 plain_and_native = get_option('b_sanitize') == 'none' and not meson.is_cross_build()
-foreach name : ['alloc', 'budget', 'bulk', 'check', 'cost', 'debug', 'density', 'lcore', 'misuse', 'node',
+foreach name : ['alloc', 'budget', 'bulk', 'check', 'cost', 'debug', 'density', 'dump', 'lcore',
+                'misuse', 'node', 'profile',
                 'pool', 'pool_create', 'pool_life', 'elastic', 'elastic_process',
                 'realloc', 'remote', 'reuse', 'stats', 'stranding']
     program = executable(name + '_test', name + '_test.c',

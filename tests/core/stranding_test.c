@@ -36,6 +36,12 @@ static void load_cache(struct hsl_lcore *lcore, size_t bytes_per_size)
     }
 }
 
+/* The sizes here leave 24 bytes of their slots for a guard zone, and the checked build's is 32. */
+static size_t fitting(size_t size)
+{
+    return heap_is_watched() ? size - 8 : size;
+}
+
 TEST(what_a_sleeper_allocated_serves_whoever_frees_it)
 {
     struct objects objects = {0};
@@ -122,10 +128,10 @@ TEST(the_place_of_one_object_serves_many_smaller_ones_and_then_its_own_size_agai
     for (size_t align = 16; align <= 1024; align *= 4) {
         struct objects guests = {0};
 
-        assert_null(hsl_alloc_aligned(the.lcore, 100, align));
+        assert_null(hsl_alloc_aligned(the.lcore, fitting(100), align));
         hsl_free(the.lcore, objects.at[0]);
         assert_null(hsl_alloc(the.lcore, 5000));
-        for (void *guest; (guest = hsl_alloc_aligned(the.lcore, 100, align)) != NULL;) {
+        for (void *guest; (guest = hsl_alloc_aligned(the.lcore, fitting(100), align)) != NULL;) {
             require((uintptr_t)guest % align == 0);
             objects_add(&guests, guest);
         }
@@ -179,7 +185,7 @@ static size_t cached_after_swing(size_t size, size_t count)
     struct objects objects = {0};
 
     while (objects.count < count)
-        objects_add(&objects, allocate(the.lcore, size, 16));
+        objects_add(&objects, allocate(the.lcore, fitting(size), 16));
     free_all(the.lcore, &objects);
     return lcore_stats(the.lcore).cached;
 }
@@ -188,7 +194,7 @@ TEST(a_cache_deepens_for_a_repeated_swing_and_not_for_a_one_way_flow)
 {
     fixture_open(128 * MIB);
     /* Its neighbours' stacks move as this one grows and shrinks. */
-    cached_after_swing(4, 100);
+    cached_after_swing(heap_is_watched() ? 100 : 4, 100);
     size_t others = cached_after_swing(500, 100);
 
     assert_in_range(cached_after_swing(36, 3000) - others, 64, 300 * 64);

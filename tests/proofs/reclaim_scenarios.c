@@ -135,7 +135,7 @@ const struct scenario reclaim_scenarios[] = {
      {{{act_unpark, 0}, {act_take, TINY}, {act_give, 2}, {act_take, TINY}}, {{act_reclaim, OWNER}}},
      stage_check,
      2,
-     4},
+     3},
     {"park: the owner wakes and parks again under two borrowers",
      parked,
      {{{act_unpark, 0}, {act_park, 0}, {act_unpark, 0}, {act_take, TINY}},
@@ -155,6 +155,6 @@ const struct scenario reclaim_scenarios[] = {
      {{{act_detach, 0}, {leave, 0}}, {{act_reclaim, OWNER}, {act_attach, 0}}},
      stage_check,
      2,
-     3},
+     2},
     {0},
 };

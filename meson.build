@@ -1,5 +1,5 @@
 project('hugeslab', 'c',
-        version: '0.1.0',
+        version: '0.2.0', # as in hugeslab/version.h
         license: 'BSD-3-Clause',
         meson_version: '>=0.61',
         default_options: ['c_std=gnu11', 'cpp_std=c++17', 'warning_level=2', 'optimization=3',

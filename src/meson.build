@@ -7,6 +7,7 @@ engine_sources = depot_sources + files(
     'base/parse.c',
     'base/registry.c',
     'base/tools.c',
+    'base/version.c',
     'arena/fit.c',
     'arena/hint.c',
     'arena/region.c',
@@ -85,24 +86,25 @@ setup_sources = mapping_sources + files(
     'pool/process.c',
 )
 
-version_script = meson.current_source_dir() / 'hugeslab.map'
 library_options = {
     'include_directories': private_include,
     'gnu_symbol_visibility': 'hidden',
-    'link_args': ['-Wl,--version-script=' + version_script, '-Wl,-Bsymbolic-functions'],
-    'link_depends': version_script,
     'soversion': soversion,
     'install': true,
     'install_rpath': library_rpath,
 }
+# Takes the path of the library's list of exports.
+export_args = '-Wl,-Bsymbolic-functions,--version-script='
+core_map = meson.current_source_dir() / 'hugeslab.map'
 core_args = ['-fno-semantic-interposition', '-fno-plt']
 # One function of the unwinder is no reason to load libgcc_s.
-core_link_args = [library_options['link_args'], '-static-libgcc']
+core_link_args = [export_args + core_map, '-static-libgcc']
 
 hugeslab_lib = both_libraries('hugeslab', engine_sources, setup_sources,
                               c_args: core_args,
                               dependencies: [hwloc_dep, numa_dep, threads_dep],
-                              kwargs: library_options + {'link_args': core_link_args})
+                              link_args: core_link_args, link_depends: core_map,
+                              kwargs: library_options)
 # No library exports hsl_error_set(), so each adapter has a copy.
 library_options += {'objects': hugeslab_lib.extract_objects('base/error.c')}
 hugeslab_dep = declare_dependency(link_with: hugeslab_lib.get_shared_lib(),
@@ -120,7 +122,8 @@ install_headers('../include/hugeslab/api.h', '../include/hugeslab/hugeslab.h',
                 '../include/hugeslab/inline.h', '../include/hugeslab/stats.h',
                 '../include/hugeslab/pool.h', '../include/hugeslab/debug.h',
                 '../include/hugeslab/budget.h', '../include/hugeslab/hugeslab.hpp',
-                '../include/hugeslab/profile.h', subdir: 'hugeslab')
+                '../include/hugeslab/profile.h', '../include/hugeslab/version.h',
+                subdir: 'hugeslab')
 
 subdir('thread')
 subdir('malloc')

@@ -15,6 +15,12 @@
 #define HSL_INLINE static inline __attribute__((always_inline, unused))
 #endif
 
+/*
+ * An inline function that passes the size of the caller's struct to its namesake ending in _sized,
+ * so that the struct can grow. It is no real symbol, as that could pass only the library's size.
+ */
+#define HSL_SIZED static inline __attribute__((always_inline, unused))
+
 /* A piece of an inline function, and no part of the interface. */
 #define HSL_PRIVATE static inline __attribute__((always_inline, unused))
 

@@ -28,7 +28,7 @@ extern "C" {
 struct hsl_dpdk;
 struct hsl_budget;
 
-/* A zero field means its default. It may grow: a field that the library lacks gives E2BIG. */
+/* A zero field means its default. */
 struct hsl_dpdk_config {
     /* Up to HSL_DPDK_NAME_MAX letters, digits, '_' and '-'. Default "default". */
     const char *name;
@@ -51,15 +51,15 @@ struct hsl_dpdk_config {
  * Call after rte_eal_init(). `config` may be NULL. Reserves memzones, attaches a handle for each
  * enabled lcore and registers the telemetry commands. On failure returns NULL and keeps nothing.
  */
-HSL_INLINE struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
-                                            struct hsl_error *error);
+HSL_SIZED struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
+                                           struct hsl_error *error);
 
 /*
  * Opens, in a secondary process, the heap of that name. Only the name, on_misuse and context of
  * `config` are read. Fails with ENOENT, or EPROTO if a build with another layout made the heap.
  */
-HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
-                                          struct hsl_error *error);
+HSL_SIZED struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
+                                         struct hsl_error *error);
 
 /* Reserves `bytes` more of EAL memory on `node`. Returns 0 or -errno; what was added stays. */
 HSL_API int hsl_dpdk_grow(struct hsl_dpdk *dpdk, int node, size_t bytes, struct hsl_error *error);
@@ -170,12 +170,12 @@ struct hsl_dpdk_elastic_config {
  * rte_errno too: as hsl_pool_create() and rte_mempool_create_empty(), or ENOSPC if DPDK's table of
  * mempool drivers is full.
  */
-HSL_INLINE struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
+HSL_SIZED struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
     struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config, uint16_t private_size,
     uint16_t data_room_size, int socket, struct hsl_error *error);
 
 /* The same for any objects, with the other arguments of rte_mempool_create(). */
-HSL_INLINE struct rte_mempool *
+HSL_SIZED struct rte_mempool *
 hsl_dpdk_elastic_mempool_create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config,
                                 unsigned object_size, unsigned private_size, int socket,
                                 unsigned flags, struct hsl_error *error);
@@ -268,14 +268,14 @@ HSL_INLINE struct hsl_lcore *hsl_dpdk_lcore(struct hsl_dpdk *dpdk)
     return HSL_LIKELY(lcore != NULL) ? lcore : HSL_FOR_LAYOUT(hsl_dpdk_lcore_slow)(dpdk);
 }
 
-HSL_INLINE struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
-                                            struct hsl_error *error)
+HSL_SIZED struct hsl_dpdk *hsl_dpdk_create(const struct hsl_dpdk_config *config,
+                                           struct hsl_error *error)
 {
     return hsl_dpdk_create_sized(config, sizeof(*config), error);
 }
 
-HSL_INLINE struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
-                                          struct hsl_error *error)
+HSL_SIZED struct hsl_dpdk *hsl_dpdk_join(const struct hsl_dpdk_config *config,
+                                         struct hsl_error *error)
 {
     return hsl_dpdk_join_sized(config, sizeof(*config), error);
 }
@@ -345,7 +345,7 @@ hsl_dpdk_elastic_mempool_create_sized(struct hsl_dpdk *dpdk,
                                       unsigned object_size, unsigned private_size, int socket,
                                       unsigned flags, struct hsl_error *error);
 
-HSL_INLINE struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
+HSL_SIZED struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
     struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config, uint16_t private_size,
     uint16_t data_room_size, int socket, struct hsl_error *error)
 {
@@ -353,7 +353,7 @@ HSL_INLINE struct rte_mempool *hsl_dpdk_elastic_pktmbuf_pool_create(
                                                       data_room_size, socket, error);
 }
 
-HSL_INLINE struct rte_mempool *
+HSL_SIZED struct rte_mempool *
 hsl_dpdk_elastic_mempool_create(struct hsl_dpdk *dpdk, const struct hsl_dpdk_elastic_config *config,
                                 unsigned object_size, unsigned private_size, int socket,
                                 unsigned flags, struct hsl_error *error)

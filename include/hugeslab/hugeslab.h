@@ -4,6 +4,10 @@
  *
  * Only create, grow, add_memory, join and destroy enter the kernel. Every other call is lock-free.
  * A struct hsl_lcore is used by one thread at a time; a struct hsl_heap by any number.
+ *
+ * In every header, a struct that is marked final never changes. Any other may gain fields at its
+ * end: zero a configuration before filling it in, and a library that lacks a field that is set
+ * fails with E2BIG. Statistics that the library lacks read as 0.
  */
 #ifndef HUGESLAB_H
 #define HUGESLAB_H
@@ -13,6 +17,7 @@
 #include <stdint.h>
 
 #include <hugeslab/api.h>
+#include <hugeslab/version.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -31,14 +36,14 @@ extern "C" {
 struct hsl_heap;
 struct hsl_lcore;
 
-/* Filled in on failure only. Every `error` argument may be NULL. */
+/* Final. Filled in on failure only. Every `error` argument may be NULL. */
 struct hsl_error {
     int code;          /* an errno value */
     char message[508]; /* what was wanted, what was found, and how to fix it */
 };
 
 enum hsl_pages {
-    HSL_PAGES_HUGETLB, /* hugetlb pages of either size */
+    HSL_PAGES_HUGETLB, /* hugetlb pages of any size */
     HSL_PAGES_2M,
     HSL_PAGES_1G,
     HSL_PAGES_THP, /* transparent hugepages */
@@ -46,7 +51,7 @@ enum hsl_pages {
     HSL_PAGES_ANY, /* hugetlb, else THP, else base pages */
 };
 
-/* Writable memory on one node, 2 MiB or more, that outlives the heap. It is overwritten. */
+/* Final. Writable memory on one node, 2 MiB or more, that outlives the heap. It is overwritten. */
 struct hsl_memory {
     void *address;
     size_t bytes;
@@ -107,7 +112,7 @@ struct hsl_region {
     void *address;
     size_t bytes;
     size_t page_size;
-    enum hsl_pages pages; /* 2M, 1G, THP or 4K */
+    enum hsl_pages pages; /* 2M, 1G, THP, 4K, or HUGETLB for any other size of hugetlb page */
     int node;
     bool bound;    /* a memory policy holds it on the node */
     bool supplied; /* by the caller, who releases it */

@@ -86,9 +86,9 @@ struct hsl_pool_range {
  * (the budget) or ENOMEM, and then takes nothing. A caller that has an lcore flushes it first if
  * the heap is nearly full.
  */
-HSL_INLINE struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
-                                            const struct hsl_pool_config *config,
-                                            struct hsl_error *error);
+HSL_SIZED struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
+                                           const struct hsl_pool_config *config,
+                                           struct hsl_error *error);
 
 /*
  * Returns the pool's memory to the heap, free objects and others alike. NULL is fine. Once it
@@ -143,14 +143,14 @@ HSL_API void hsl_pool_walk(const struct hsl_pool *pool, hsl_pool_visitor *visit,
 HSL_API const struct hsl_pool_range *hsl_pool_range(const struct hsl_pool *pool, size_t index);
 
 /* From any thread. Time grows with the lcores that have used the pool. */
-HSL_INLINE void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats);
+HSL_SIZED void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats);
 
 /*
  * Lists a heap's pools, safely beside their creation and destruction. Ids count from 0. Returns 0,
  * -ENOENT if no pool has that id, or -ERANGE past the last.
  */
-HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
-                              struct hsl_pool_stats *stats);
+HSL_SIZED int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
+                             struct hsl_pool_stats *stats);
 
 /* ---- The bodies of the inline functions. Nothing below is part of the interface. ---- */
 
@@ -239,20 +239,19 @@ HSL_INLINE void *hsl_pool_object_of(const struct hsl_pool *pool, const void *add
     return hsl_pool_at(pool, hsl_pool_index(pool, address));
 }
 
-HSL_INLINE struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
-                                            const struct hsl_pool_config *config,
-                                            struct hsl_error *error)
+HSL_SIZED struct hsl_pool *hsl_pool_create(struct hsl_heap *heap, int node,
+                                           const struct hsl_pool_config *config,
+                                           struct hsl_error *error)
 {
     return hsl_pool_create_sized(heap, node, config, sizeof(*config), error);
 }
 
-HSL_INLINE void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats)
+HSL_SIZED void hsl_pool_read_stats(const struct hsl_pool *pool, struct hsl_pool_stats *stats)
 {
     hsl_pool_read_stats_sized(pool, stats, sizeof(*stats));
 }
 
-HSL_INLINE int hsl_stats_pool(const struct hsl_heap *heap, unsigned id,
-                              struct hsl_pool_stats *stats)
+HSL_SIZED int hsl_stats_pool(const struct hsl_heap *heap, unsigned id, struct hsl_pool_stats *stats)
 {
     return hsl_stats_pool_sized(heap, id, stats, sizeof(*stats));
 }

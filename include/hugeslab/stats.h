@@ -12,6 +12,7 @@
 extern "C" {
 #endif
 
+/* Final. A new count goes at the end of the structs that hold this one. */
 struct hsl_events {
     uint64_t remote_frees;       /* objects sent to another lcore's ring, or home to their node */
     uint64_t ring_overflows;     /* batches that found the ring full and went to their slabs */
@@ -60,7 +61,7 @@ struct hsl_lcore_stats {
     int64_t dpdk_id; /* rte_lcore_id() of its thread, or -1 */
 };
 
-/* Once `unassigned` is 0, objects go into the holes between others. */
+/* Final. Once `unassigned` is 0, objects go into the holes between others. */
 struct hsl_fill {
     size_t capacity;   /* reserved less metadata */
     size_t used;       /* in use or in caches; each lcore reports within 1/1024 of the node */
@@ -74,17 +75,18 @@ HSL_API struct hsl_fill hsl_lcore_fill(const struct hsl_lcore *lcore);
  * HSL_NODE_ANY sums the nodes. Returns 0, or -ENODEV for a node that the heap lacks. Time grows
  * with the lcores and, by one load per 2 MiB, with the heap.
  */
-HSL_INLINE int hsl_stats_node(const struct hsl_heap *heap, int node, struct hsl_node_stats *stats);
+HSL_SIZED int hsl_stats_node(const struct hsl_heap *heap, int node, struct hsl_node_stats *stats);
 
 /* Classes count from 0. Returns 0, -ENODEV, or -ERANGE past the last class. */
-HSL_INLINE int hsl_stats_class(const struct hsl_heap *heap, int node, unsigned index,
-                               struct hsl_class_stats *stats);
+HSL_SIZED int hsl_stats_class(const struct hsl_heap *heap, int node, unsigned index,
+                              struct hsl_class_stats *stats);
 
 /* Ids count from 0. Returns 0, -ENOENT if nothing is attached there, or -ERANGE past the last. */
-HSL_INLINE int hsl_stats_lcore(const struct hsl_heap *heap, unsigned id,
-                               struct hsl_lcore_stats *stats);
+HSL_SIZED int hsl_stats_lcore(const struct hsl_heap *heap, unsigned id,
+                              struct hsl_lcore_stats *stats);
 HSL_API unsigned hsl_lcore_id(const struct hsl_lcore *lcore);
 
+/* Final. */
 struct hsl_recovery {
     uint64_t lcores;    /* handles taken back */
     uint64_t recovered; /* bytes that their caches held */
@@ -107,19 +109,19 @@ HSL_API int hsl_stats_class_sized(const struct hsl_heap *heap, int node, unsigne
 HSL_API int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id,
                                   struct hsl_lcore_stats *stats, size_t size);
 
-HSL_INLINE int hsl_stats_node(const struct hsl_heap *heap, int node, struct hsl_node_stats *stats)
+HSL_SIZED int hsl_stats_node(const struct hsl_heap *heap, int node, struct hsl_node_stats *stats)
 {
     return hsl_stats_node_sized(heap, node, stats, sizeof(*stats));
 }
 
-HSL_INLINE int hsl_stats_class(const struct hsl_heap *heap, int node, unsigned index,
-                               struct hsl_class_stats *stats)
+HSL_SIZED int hsl_stats_class(const struct hsl_heap *heap, int node, unsigned index,
+                              struct hsl_class_stats *stats)
 {
     return hsl_stats_class_sized(heap, node, index, stats, sizeof(*stats));
 }
 
-HSL_INLINE int hsl_stats_lcore(const struct hsl_heap *heap, unsigned id,
-                               struct hsl_lcore_stats *stats)
+HSL_SIZED int hsl_stats_lcore(const struct hsl_heap *heap, unsigned id,
+                              struct hsl_lcore_stats *stats)
 {
     return hsl_stats_lcore_sized(heap, id, stats, sizeof(*stats));
 }

@@ -97,7 +97,7 @@ struct hsl_uring_buffers_config {
  * Fails with EINVAL, E2BIG (a field that this library lacks is set), EEXIST (the group), ENOMEM or
  * EOPNOTSUPP, and then takes nothing.
  */
-HSL_INLINE struct hsl_uring_buffers *
+HSL_SIZED struct hsl_uring_buffers *
 hsl_uring_buffers_create(struct io_uring *ring, struct hsl_lcore *lcore,
                          const struct hsl_uring_buffers_config *config, struct hsl_error *error);
 
@@ -135,8 +135,7 @@ HSL_API int hsl_uring_buffers_destroy(struct hsl_uring_buffers *buffers, struct 
 /* ---- Zero-copy send ---- */
 
 /*
- * Owns an object while the kernel may read it. Set the first two fields and zero the rest. This
- * struct is final: it will not grow.
+ * Final. Owns an object while the kernel may read it. Set the first two fields and zero the rest.
  */
 struct hsl_uring_send {
     void *object;          /* may hold this struct, outside the bytes sent */
@@ -170,7 +169,7 @@ hsl_uring_buffers_create_sized(struct io_uring *ring, struct hsl_lcore *lcore,
                                const struct hsl_uring_buffers_config *config, size_t size,
                                struct hsl_error *error);
 
-HSL_INLINE struct hsl_uring_buffers *
+HSL_SIZED struct hsl_uring_buffers *
 hsl_uring_buffers_create(struct io_uring *ring, struct hsl_lcore *lcore,
                          const struct hsl_uring_buffers_config *config, struct hsl_error *error)
 {

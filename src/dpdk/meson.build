@@ -11,8 +11,9 @@ hugeslab_dpdk_lib = both_libraries(
     c_args: ['-fno-semantic-interposition', '-ftls-model=initial-exec'],
     link_with: [hugeslab_thread_lib.get_shared_lib(), lazy_handles],
     dependencies: [hugeslab_dep, dpdk_dep, numa_dep, threads_dep, cc.find_library('dl')],
+    link_args: [export_args + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
+    link_depends: 'exports.map',
     kwargs: library_options + {
-        'link_args': [library_options['link_args'], '-Wl,-z,nodelete'],
         'objects': hugeslab_lib.extract_objects('base/error.c', 'debug/dump_writer.c'),
     })
 hugeslab_dpdk_dep = declare_dependency(link_with: hugeslab_dpdk_lib.get_shared_lib(),

@@ -7,7 +7,8 @@ hugeslab_thread_lib = both_libraries(
     'hugeslab-thread', thread_sources, thread_library_source, 'exports.c',
     c_args: core_args + '-ftls-model=initial-exec',
     dependencies: [hugeslab_dep, threads_dep],
-    kwargs: library_options + {'link_args': [library_options['link_args'], '-Wl,-z,nodelete']})
+    link_args: [export_args + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
+    link_depends: 'exports.map', kwargs: library_options)
 hugeslab_thread_dep = declare_dependency(link_with: hugeslab_thread_lib.get_shared_lib(),
                                          dependencies: [hugeslab_dep, threads_dep])
 meson.override_dependency('hugeslab-thread', hugeslab_thread_dep)

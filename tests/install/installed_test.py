@@ -35,12 +35,29 @@ def package_of(header):
 
 def declared(package):
     """The functions and variables that a library's headers mark HSL_API or HSL_INLINE."""
-    text = "".join(path.read_text() for path in HEADERS.glob("*.h") if package_of(path) == package)
+    headers = [*HEADERS.glob("*.h"), SOURCE / "src/pool/embedding.h"]
+    text = "".join(path.read_text() for path in headers if package_of(path) == package)
     text = re.sub(r"HSL_FOR_LAYOUT\((\w+)\)", rf"\1_layout{LAYOUT}", text)
     text = re.sub(r"__attribute__\(\(.*?\)\)+", "", text)
     marked = r"^(?:extern )?HSL_(?:API|INLINE)\b[^;(]*?(\w+)\s*[(;\[]"
     aliased = r"^#define \w+ (\w+_layout\d+)$"
-    return {name for form in [marked, aliased] for name in re.findall(form, text, re.MULTILINE)}
+    names = {name for form in [marked, aliased] for name in re.findall(form, text, re.MULTILINE)}
+    return {name for name in names if f"{name}_sized" not in names}
+
+
+def listed(library):
+    """The entries of a library's version script, as nm shows them. A wildcard matches nothing."""
+    path = "hugeslab.map" if library == "hugeslab" else f"{library.split('-')[1]}/exports.map"
+    nodes = re.findall(r"(\S*) ?\{\s*global:(.*?)(?:local:|\})", read(f"src/{path}"), re.DOTALL)
+    return {
+        f"{name}@@{node}" if node else name
+        for node, names in nodes
+        for name in re.findall(r"(\S+);", names)
+    }
+
+
+def read(path):
+    return (SOURCE / path).read_text()
 
 
 def symbols(library, *options):
@@ -69,14 +86,28 @@ class Files(unittest.TestCase):
                 source.write_text(f"#include <hugeslab/{header.name}>\nint alone;\n")
                 output(*COMPILERS[language], "-fsyntax-only", source, *flags)
 
-    def test_libraries_export_their_headers_names_and_no_others(self):
+    def test_libraries_export_what_is_listed(self):
+        for library in [*INSTALLED.packages, "hugeslab-malloc"]:
+            with self.subTest(library):
+                exported = symbols(INSTALLED.lib / f"lib{library}.so", "--dynamic")
+                self.assertEqual(exported, listed(library))
+
+    def test_the_lists_have_their_headers_names_and_no_others(self):
         for package in INSTALLED.packages:
             with self.subTest(package):
                 self.assertGreater(len(declared(package)), 3)
-                self.assertEqual(
-                    symbols(INSTALLED.lib / f"lib{package}.so.{LAYOUT}", "--dynamic"),
-                    {f"{name}@@HUGESLAB_{LAYOUT}" for name in declared(package)},
-                )
+                self.assertEqual({e.split("@")[0] for e in listed(package)}, declared(package))
+
+    def test_all_agree_on_the_version(self):
+        (version,) = INSTALLED.flags("--modversion", "hugeslab")
+        header = (HEADERS / "version.h").read_text()
+        self.assertEqual(".".join(re.findall(r"#define HSL_VERSION_\w+ (\d+)", header)), version)
+        major, minor, patch = map(int, version.split("."))
+        library = ctypes.CDLL(INSTALLED.lib / f"libhugeslab.so.{LAYOUT}")
+        self.assertEqual(library.hsl_version(), 10000 * major + 100 * minor + patch)
+        self.assertEqual(re.search(r"^## (\d\S*)", read("CHANGELOG.md"), re.MULTILINE)[1], version)
+        entries = " ".join(entry for package in INSTALLED.packages for entry in listed(package))
+        self.assertEqual(set(re.findall(r"@@HUGESLAB_INTERNAL_(\S+)", entries)), {version})
 
     def test_static_libraries_keep_to_their_prefix(self):
         for package in INSTALLED.packages:
@@ -184,11 +215,15 @@ class Consumers(unittest.TestCase):
 
         pages = ctypes.c_int()
         library.hsl_pages_parse(b"4K", ctypes.byref(pages), None)
-        config = (ctypes.c_size_t * 32)(16 << 20, pages.value)
-        heap = call("heap_create", config, None)
+        config = (ctypes.c_size_t * 2)(16 << 20, pages.value)  # the first two fields alone
+        heap = call("heap_create_sized", config, ctypes.c_size_t(ctypes.sizeof(config)), None)
         lcore = call("lcore_attach", heap, -1, None)
         found = call("alloc", lcore, ctypes.c_size_t(100))
         self.assertGreaterEqual(call("usable_size", lcore, found).value, 100)
+        stats = (ctypes.c_uint64 * 2)(0, 7)  # one field, and what lies behind it
+        self.assertEqual(library.hsl_stats_node_sized(heap, -1, stats, ctypes.c_size_t(8)), 0)
+        self.assertEqual((stats[0] % (16 << 20), stats[0] > 0, stats[1]), (0, True, 7))
+        self.assertFalse(hasattr(library, "hsl_stats_node"))
         call("free", lcore, found)
         call("heap_destroy", heap)
 

@@ -11,5 +11,7 @@ if plain_host_build
     # Not beside other tests, as it first brings the build up to date.
     test('installed', python, args: [files('installed_test.py'), meson.project_build_root()],
          suite: 'install', is_parallel: false, kwargs: python_test)
+    test('layout', python, args: [files('layout_test.py'), meson.project_build_root()],
+         suite: 'install', kwargs: python_test)
     test('source', python, args: files('source_test.py'), suite: 'install', kwargs: python_test)
 endif

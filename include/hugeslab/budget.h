@@ -72,7 +72,7 @@ HSL_API HSL_NODISCARD void *hsl_heap_budget_alloc(struct hsl_heap *heap, struct 
 /* ---- The bodies of the inline functions. Nothing below is part of the interface. ---- */
 
 struct hsl_budget {
-    int32_t floor;       /* an lcore may spend its credit down to this: 0, or more than any has */
+    int32_t floor;       /* 0; or more than any credit, while nobody may spend theirs */
     uint32_t number;     /* its id + 1 */
     uint32_t tag_offset; /* what it adds to its objects' tags */
 };

@@ -171,8 +171,9 @@ HSL_API struct hsl_lcore *hsl_lcore_attach(struct hsl_heap *heap, int cpu, struc
 HSL_API void hsl_lcore_flush(struct hsl_lcore *lcore);
 
 /*
- * Bracket a sleep, for one atomic operation. In between the handle must not be used, and a thread
- * that is short of memory may take what it caches of the heap. Neither call waits.
+ * Call these before and after a sleep; together they cost one atomic operation. In between the
+ * handle must not be used, and a thread that is short of memory may empty its cache, pools' objects
+ * excepted. Neither call waits.
  */
 HSL_API void hsl_lcore_park(struct hsl_lcore *lcore);
 HSL_API void hsl_lcore_unpark(struct hsl_lcore *lcore);
@@ -210,7 +211,10 @@ HSL_API HSL_NODISCARD void *hsl_realloc_aligned(struct hsl_lcore *lcore, void *o
 /* The bytes that may be used at `object`: at least those asked for. 0 for NULL. */
 HSL_API size_t hsl_usable_size(const struct hsl_lcore *lcore, const void *object);
 
-/* All or nothing: 0, -ENOMEM, or -EINVAL for a bad `align`. The last also zeroes `size` bytes. */
+/*
+ * All or nothing: 0, -ENOMEM, or -EINVAL for a bad `align`. hsl_zalloc_bulk() also zeroes `size`
+ * bytes of each object.
+ */
 HSL_API HSL_NODISCARD int hsl_alloc_bulk(struct hsl_lcore *lcore, size_t size, void **objects,
                                          size_t count);
 HSL_API HSL_NODISCARD int hsl_alloc_bulk_aligned(struct hsl_lcore *lcore, size_t size, size_t align,

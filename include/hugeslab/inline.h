@@ -17,7 +17,7 @@ extern "C" {
 #define HSL_FOR_LAYOUT(name) name##_layout2
 
 #define HSL_TAG_BYTES 4
-#define HSL_TAGGED_MAX 32796 /* the largest tagged object: 32 KiB and its class's slack */
+#define HSL_TAGGED_MAX 32796 /* the largest tagged object: 32 KiB + 32, less the tag */
 #define HSL_LINE 64
 #define HSL_ALIGNED_MAX 32832 /* the largest object that is served inline on a cache line */
 #define HSL_SLAB_SHIFT 16
@@ -57,19 +57,24 @@ struct hsl_slab {
 
 #define HSL_LABEL_BITS 0x7ffu
 
-/* What an lcore has been lent by a budget, and the most that it may hold, in units of 32 bytes. */
+/*
+ * An lcore's credit with a budget, in units of 32 bytes: what it may still spend, and its lease,
+ * which is the most that it may have.
+ */
 struct hsl_credit {
     uint16_t have, lease;
 };
 
 /* The hot part of an lcore. Only its thread writes it; statistics read what HSL_PUBLISH stores. */
 struct hsl_lcore {
-    struct hsl_stack none; /* always empty, and at offset 0 */
+    struct hsl_stack none; /* always empty; a zeroed table of stacks leads here */
     uint32_t key;          /* random for each heap and node */
     uint32_t tag_bit; /* 16, which only tagged pointers have set; 0 sends all frees the slow way */
     uint32_t tagged_classes;
-    /* Freed objects wait here to be filed into the stacks together. The next goes this far from
-     * the end of the arrays, so the queue is full at 0. */
+    /*
+     * Freed objects wait in `queue` to be filed into the stacks together. This is the next index,
+     * counted from the arrays' end: it is negative, and the queue is full at 0.
+     */
     ptrdiff_t queue_next;
     size_t id;
     /* The region of the lcore's node in which untagged objects are freed inline. */
@@ -159,7 +164,7 @@ HSL_PRIVATE const struct hsl_slab *hsl_window_slab(const struct hsl_lcore *lcore
     return slab;
 }
 
-/* These two order nothing: what they read of a live object's slab was set before it was had. */
+/* These two order nothing: a slab's entry was written before any of its objects was handed out. */
 HSL_PRIVATE uint32_t hsl_slab_offset(const struct hsl_slab *slab, const void *object)
 {
     return (uint32_t)(uintptr_t)object - __atomic_load_n(&slab->start, __ATOMIC_RELAXED);

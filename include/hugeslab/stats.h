@@ -94,9 +94,8 @@ struct hsl_recovery {
 };
 
 /*
- * Takes back the lcores of process `pid`, which must be dead. Each may have died inside a call, and
- * then has lost the objects that the call was moving: its free queue, and what it cached of one
- * size class or pool.
+ * Takes back the lcores of process `pid`, which must be dead, wherever it died. "What a kill can
+ * lose" in docs/promises.md says what stays lost.
  */
 HSL_API struct hsl_recovery hsl_heap_recover(struct hsl_heap *heap, int pid);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A bound is lowered as a hint is cleared: by doubt, truth and a swap. See hint.c. */
+/*
+ * A bound is lowered in three steps, as hint.c clears a bit: set HINT_DOUBT, measure the room, and
+ * swap in the result unless a raiser has changed the word meanwhile.
+ */
 #include "arena/fit.h"
 
 #include "arena/hint.h"

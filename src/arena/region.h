@@ -2,6 +2,7 @@
 /*
  * A region is one range of a node's memory: its tables, then slabs. Slabs and superslabs are
  * numbered from the 2 MiB boundary at or below its start, so a superslab never crosses a hugepage.
+ * docs/design.md has a glossary of the engine's words.
  */
 #ifndef HSL_ARENA_REGION_H
 #define HSL_ARENA_REGION_H
@@ -35,8 +36,8 @@ struct descriptor {
     _Atomic uint32_t slabs;
     uint32_t first_offset; /* of slot 0 */
     uint32_t stride;
-    uint32_t reciprocal; /* 2^32 / stride, rounded up */
-    _Atomic uint32_t taker;
+    uint32_t reciprocal;          /* 2^32 / stride, rounded up */
+    _Atomic uint32_t taker;       /* id + 1 of the lcore that last took from the span, or 0 */
     _Atomic uint32_t range_index; /* for a pool, in every slab of the run */
     _Atomic uint64_t free_slots[SPAN_WORDS];
     /* For a pool. */

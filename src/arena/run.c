@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The masks are the truth. A release raises the trees' bounds and a claim lowers them, each for the
- * superslabs that it touches. A search lowers any other bound that disappoints it.
+ * The superslabs' masks say which slabs are free, and the two trees only say where to look. A
+ * release raises the trees' bounds and a claim lowers them, each for the superslabs that it
+ * touches. A search that finds less than a bound promised lowers it.
  *
- * In long_runs, one superslab of a free run stands for all of it. A claim that splits the run marks
- * what is left on either side only afterwards, which is why hsl_run_claim_anywhere() exists.
+ * long_runs has a free run's length at only one of its superslabs. A claim that splits the run
+ * enters what is left on either side afterwards, and meanwhile a search can miss those parts. So
+ * before it refuses, a caller reads every mask with hsl_run_claim_anywhere().
  */
 #include "arena/run.h"
 

@@ -23,7 +23,10 @@ struct run hsl_run_claim(struct arena *arena, size_t slabs, size_t align);
 /* The same for more than a superslab, by a pass over all the masks. */
 struct run hsl_run_claim_anywhere(struct arena *arena, size_t slabs, size_t align);
 
-/* From the superslab of `place`. The caller owes hsl_superslab_show(). */
+/*
+ * Claims within the superslab of `place`, and leaves the trees as they are. The caller must later
+ * bring them up to date with hsl_superslab_show().
+ */
 struct run hsl_run_claim_hidden(struct run place, size_t slabs);
 
 /* Changes the length without moving. Shrinking always succeeds. */
@@ -33,7 +36,10 @@ bool hsl_run_resize(struct run run, size_t slabs);
 struct run hsl_run_split(struct run run, size_t slabs);
 struct run hsl_run_join(struct run first, struct run second);
 
-/* The caller has reset the slabs' labels. If `hidden`, it owes hsl_superslab_show(). */
+/*
+ * The caller has reset the slabs' labels. If `hidden`, searches are not told of the free slabs
+ * until it calls hsl_superslab_show().
+ */
 void hsl_run_release(struct run run, bool hidden);
 
 /* Raises `dirty_end` to slab `end`, before used slabs can be handed out again. Releasing does it.

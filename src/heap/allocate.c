@@ -36,8 +36,8 @@ static void *take_large(struct node *node, const struct search *search, bool ins
     if (lcore != NULL && lcore->node == node)
         run = hsl_large_get(lcore, slabs, align);
     if (run.region == NULL)
-        run = (insist ? hsl_supply_insist : hsl_supply_claim)(node, lcore_account(lcore),
-                                                              SLAB_LARGE, slabs, align);
+        run = (insist ? hsl_supply_claim_anywhere : hsl_supply_claim)(node, lcore_account(lcore),
+                                                                      SLAB_LARGE, slabs, align);
     return run.region != NULL ? run_address(run) : NULL;
 }
 
@@ -198,8 +198,12 @@ static void *find(const struct hsl_heap *heap, struct node **node, struct search
     return object;
 }
 
-/* A mark that is left in a large object could be copied back to its address. Fresh memory has none,
- * and is better left untouched: under the malloc drop-in it may not be there yet. */
+/*
+ * A large object may begin where a small one was free, so its first word may hold that one's mark.
+ * Copied back there one day, it would make a live object look free, so it is cleared. Memory that
+ * was never used has no mark, and is left untouched: under the malloc drop-in it may not be there
+ * yet.
+ */
 static bool may_hold_a_mark(const struct shared_heap *shared, const void *object)
 {
     struct run run = run_at(&shared->regions, object);

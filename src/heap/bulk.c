@@ -8,7 +8,7 @@
 /* Loops run over whole groups first, which the compiler unrolls with no set-up. */
 #define GROUP 8
 
-HSL_PRIVATE void *enliven(void *object, bool tagged, uint32_t tag)
+HSL_PRIVATE void *make_live(void *object, bool tagged, uint32_t tag)
 {
     if (tagged)
         *hsl_tag_of(object) = tag;
@@ -29,11 +29,11 @@ HSL_PRIVATE void pop_many(struct hsl_stack *stack, bool tagged, void **restrict 
     for (; done < count / GROUP * GROUP; done += GROUP) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < GROUP; i++)
-            objects[done + i] = enliven(from[done + i], tagged, tag);
+            objects[done + i] = make_live(from[done + i], tagged, tag);
     }
 #pragma GCC unroll 1
     for (; done < count; done++)
-        objects[done] = enliven(from[done], tagged, tag);
+        objects[done] = make_live(from[done], tagged, tag);
 }
 
 /* The stack that the inline path would use. It may be the one that is always empty. */

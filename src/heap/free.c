@@ -112,7 +112,10 @@ HSL_PRIVATE bool free_charged(struct lcore *lcore, void *pointer)
     return true;
 }
 
-/* The inline test, for a slab that was made to fail it. Says no to anything but a live slot. */
+/*
+ * The inline test, for a slab with SLAB_DETOUR: big objects, or those of budgets. False, with
+ * nothing changed, for anything but a live slot.
+ */
 HSL_PRIVATE bool free_detoured(struct lcore *lcore, void *pointer)
 {
     const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, pointer);

@@ -10,7 +10,7 @@ struct request {
     size_t size;
     size_t align; /* a power of two up to HSL_MAX_ALIGN */
     int node;     /* a node's id, HSL_NODE_ANY or HSL_NODE_NEAREST */
-    size_t spare; /* bytes more, if they are there for the taking */
+    size_t spare; /* room to grow, which is added only if that much is free */
     /* Unless NULL, set in place of counting a failure: the caller may have another way. */
     bool *short_of_memory;
     struct budget *budget;
@@ -21,7 +21,7 @@ struct request {
 /* `lcore` may be NULL. */
 void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request);
 
-/* What the object's budget has been paid for it, up to `kept` granules, is the caller's again. */
+/* Repays the object's budget, less `kept` granules: a realloc keeps those for the new object. */
 void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer, size_t kept,
                      const void *site);
 

@@ -43,7 +43,9 @@ static bool slot_suits(size_t room, size_t size)
     return size <= room && size + 64 >= room / 2;
 }
 
-/* A long run may start anywhere, so what is left of it may cross a hugepage that it would fit in.
+/*
+ * An object of up to 2 MiB must lie in one hugepage. A longer one may start anywhere, so shrinking
+ * it in place can break that.
  */
 static bool crosses_needlessly(const void *pointer, size_t size)
 {
@@ -99,15 +101,17 @@ static void *slide(const struct hsl_heap *heap, struct lcore *lcore, struct obje
         *owner_entry(region, from + distance) = (uint16_t)object->budget;
         hsl_budget_repay(budget, lcore, distance / GRANULE);
     }
-    object->run = hsl_supply_behead(lcore_account(lcore), object->run, distance / SLAB_BYTES);
+    object->run = hsl_supply_drop_front(lcore_account(lcore), object->run, distance / SLAB_BYTES);
     resize_run(heap, lcore, object, size, &(bool){false});
     return from + distance;
 }
 
-/* With no room to move. Shrinking needs none, and the search may have freed the slabs that follow.
+/*
+ * For when no new place was found. Shrinking needs none, and the failed search may have freed the
+ * slabs that follow the object.
  */
-static void *make_do(const struct hsl_heap *heap, struct lcore *lcore, void *pointer,
-                     struct object *object, size_t size)
+static void *resize_in_own_room(const struct hsl_heap *heap, struct lcore *lcore, void *pointer,
+                                struct object *object, size_t size)
 {
     if (resize_run(heap, lcore, object, size, &(bool){false}) ||
         (object->size_class != CLASS_LARGE && size <= object->room))
@@ -170,7 +174,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
         return moved;
     }
     if (short_of_memory &&
-        (!may_stay || (moved = make_do(heap, lcore, pointer, &object, size)) == NULL))
+        (!may_stay || (moved = resize_in_own_room(heap, lcore, pointer, &object, size)) == NULL))
         hsl_object_count_failure(heap, lcore, request);
     return resample(heap, lcore, pointer, moved, &object, &request);
 }

@@ -196,7 +196,7 @@ int hsl_stats_lcore_sized(const struct hsl_heap *heap, unsigned id, struct hsl_l
         .node = lcore->node->id,
         .pid = PEEK(lcore->owner),
         .dpdk_id = PEEK(lcore->dpdk_id),
-        .cache_limit = cache_budget(lcore->node),
+        .cache_limit = cache_allowance(lcore->node),
         .high_water = (uint64_t)PEEK(lcore->account.held.peak),
     };
 

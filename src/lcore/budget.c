@@ -10,7 +10,11 @@
 #include "lcore/budget.h"
 
 #define LEASE_SHARE 16
+/*
+ * Added to `charged` with every update, so that a swap notices one that left the amount as it was.
+ */
 #define CHANGE ((uint64_t)1 << 42) /* 2^42 granules are more than a heap has */
+/* A floor with this bit is above any credit. The bits below tell one strict spell from the next. */
 #define STRICT 0x40000000
 
 static uint64_t amount_in(uint64_t charged)

@@ -8,12 +8,12 @@
 #include "slab/span.h"
 
 #define FIRST_LIMIT_BYTES (32 * KIB)
-/* Over budget, a class takes room from another once in this many misses. */
+/* Over its allowance, a class takes room from another once in this many misses. */
 #define DENIALS_PER_CUT 16
 #define DENIALS_PER_BLOCK_SEARCH 1024
 #define DEPTH_MAX 6144
 #define REFILLS_PER_RECLAIM 16
-/* The most objects that one call sends away to fit a smaller budget. */
+/* The most objects that one call sends away to fit a smaller allowance. */
 #define CUTS_PER_CALL 256
 
 /*
@@ -21,13 +21,13 @@
  * many spans. So an lcore that has given back more scattered objects than it could cache, and taken
  * few, drains: it caches nothing, behind a short queue, until it allocates again.
  */
-#define EBB_MAX (16384 * LEAST_WEIGHT)
+#define DRAIN_LEVEL_MAX (16384 * LEAST_WEIGHT)
 #define DRAINING_QUEUE 4
-#define FLOOD_FACTOR 4 /* one object taken makes up for this many given */
+#define TAKEN_FACTOR 4 /* one object taken makes up for this many given */
 
 static size_t drain_level(const struct lcore *lcore)
 {
-    return min_size(cache_budget(lcore->node) / 2, EBB_MAX);
+    return min_size(cache_allowance(lcore->node) / 2, DRAIN_LEVEL_MAX);
 }
 
 static void set_draining(struct lcore *lcore, bool draining)
@@ -36,21 +36,21 @@ static void set_draining(struct lcore *lcore, bool draining)
     POKE(lcore->refuses_batches, draining);
 }
 
-static void ebb_rises(struct lcore *lcore, size_t weight)
+static void raise_given_back(struct lcore *lcore, size_t weight)
 {
     size_t level = drain_level(lcore);
 
-    lcore->ebb = min_size(lcore->ebb + weight, 2 * level);
-    if (lcore->ebb > level && !lcore->draining) {
+    lcore->given_back = min_size(lcore->given_back + weight, 2 * level);
+    if (lcore->given_back > level && !lcore->draining) {
         set_draining(lcore, true);
         lcore->chore_countdown = 0;
     }
 }
 
-static void ebb_falls(struct lcore *lcore, size_t weight)
+static void lower_given_back(struct lcore *lcore, size_t weight)
 {
-    lcore->ebb -= min_size(weight, lcore->ebb);
-    if (lcore->draining && lcore->ebb <= drain_level(lcore))
+    lcore->given_back -= min_size(weight, lcore->given_back);
+    if (lcore->draining && lcore->given_back <= drain_level(lcore))
         set_draining(lcore, false);
 }
 
@@ -98,15 +98,17 @@ static void send(struct lcore *lcore, unsigned size_class, void *const *objects,
 {
     size_t weight = count * class_weight(size_class);
 
-    /* While it drains, it only probes now and then whether it is a pipeline's consumer after all.
+    /*
+     * A draining lcore tries a ring only now and then, to notice if it has become a pipeline's
+     * consumer.
      */
     if ((!lcore->draining || ++lcore->evictions % 16 == 0) &&
         send_to_ring(lcore, size_class, objects, count))
-        ebb_falls(lcore, lcore->draining ? drain_level(lcore) / 64 : weight);
+        lower_given_back(lcore, lcore->draining ? drain_level(lcore) / 64 : weight);
     else if (hsl_supply_give(lcore->node, &lcore->account, size_class, objects, count) * 2 > count)
-        ebb_rises(lcore, weight);
+        raise_given_back(lcore, weight);
     else if (!lcore->draining)
-        ebb_falls(lcore, weight);
+        lower_given_back(lcore, weight);
 }
 
 /* How many objects enter or leave a stack at a time. */
@@ -167,12 +169,12 @@ static size_t cut_a_limit(struct lcore *lcore)
     return cut_limit(lcore, lcore->victim);
 }
 
-/* Moves toward the budget, which changes with the node. Returns the part that is for the stacks. */
-static size_t fit_budget(struct lcore *lcore)
+/* Moves toward the allowance, which changes with the node. Returns the stacks' part of it. */
+static size_t fit_allowance(struct lcore *lcore)
 {
-    size_t budget = cache_budget(lcore->node);
-    size_t depth = clamp_size(budget / 4 / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
-    size_t for_stacks = budget - min_size(depth * QUEUED_MAX, budget / 4);
+    size_t allowance = cache_allowance(lcore->node);
+    size_t depth = clamp_size(allowance / 4 / QUEUED_MAX, 1, HSL_QUEUE_SLOTS);
+    size_t for_stacks = allowance - min_size(depth * QUEUED_MAX, allowance / 4);
 
     if (lcore->draining) {
         for_stacks = 0;
@@ -190,11 +192,11 @@ static size_t fit_budget(struct lcore *lcore)
 
 /*
  * Called on each miss of a class, by an empty stack or a full one. Its limit doubles up to `depth`
- * while the budget lasts, so the classes that a program uses get the room.
+ * while the allowance lasts, so the classes that a program uses get the room.
  */
 static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
 {
-    size_t budget = fit_budget(lcore), weight = class_weight(size_class);
+    size_t allowance = fit_allowance(lcore), weight = class_weight(size_class);
     size_t limit = PEEK(lcore->limit[size_class]);
 
     if (PEEK(lcore->stack_block) == NULL) {
@@ -202,16 +204,16 @@ static void adapt(struct lcore *lcore, unsigned size_class, size_t depth)
             hsl_stacks_find_block(lcore);
         return;
     }
-    if (limit >= depth || lcore->granted > budget)
+    if (limit >= depth || lcore->granted > allowance)
         return;
     size_t first =
-        min_size(FIRST_LIMIT_BYTES / hsl_classes[size_class].charge, budget / 16 / weight);
+        min_size(FIRST_LIMIT_BYTES / hsl_classes[size_class].charge, allowance / 16 / weight);
     size_t wanted = min_size(max_size(first, max_size(2 * limit, 2)), depth);
-    size_t spare = min_size((budget - lcore->granted) / weight, hsl_stacks_spare(lcore));
+    size_t spare = min_size((allowance - lcore->granted) / weight, hsl_stacks_spare(lcore));
 
     if (spare != 0)
         hsl_stack_set_limit(lcore, size_class, min_size(wanted, limit + spare));
-    else if (4 * (limit + 1) * weight <= budget && ++lcore->denials % DENIALS_PER_CUT == 0)
+    else if (4 * (limit + 1) * weight <= allowance && ++lcore->denials % DENIALS_PER_CUT == 0)
         cut_a_limit(lcore);
 }
 
@@ -258,14 +260,18 @@ static void empty_ring(struct lcore *lcore)
 
 void hsl_cache_do_chores(struct lcore *lcore)
 {
-    fit_budget(lcore);
+    fit_allowance(lcore);
     if (lcore->draining)
         empty_ring(lcore);
     if (PEEK(lcore->node->tight))
         hsl_large_flush(lcore, &lcore->account);
     if (lcore->granted == 0)
         return;
-    /* The same few objects can go round for ever, each alone in a span. Lower ones replace them. */
+    /*
+     * The same few cached objects can be reused for ever, each keeping a span that is otherwise
+     * free. So sample one, and if it does, give the stack back: the refill takes from the lowest
+     * spans.
+     */
     unsigned size_class = lcore->inspected = next_in_use(lcore, lcore->inspected);
     const struct hsl_stack *stack = &lcore->stacks[size_class];
     size_t size = stack_size(stack);
@@ -297,7 +303,7 @@ static void receive(struct lcore *lcore)
         } else if (hsl_ring_receive(ring, lcore->account.number, slot, state, stack->top)) {
             hsl_tally_held(lcore->node, &lcore->account, size_class, (int64_t)count);
             HSL_PUBLISH(stack->top, stack->top + count);
-            ebb_falls(lcore, count * class_weight(size_class));
+            lower_given_back(lcore, count * class_weight(size_class));
         }
     }
     /* Batches of classes that this lcore has stopped using must not keep the ring full. */
@@ -317,7 +323,7 @@ static size_t take(struct lcore *lcore, unsigned size_class, size_t align, void 
     size_t count =
         hsl_supply_take(lcore->node, &lcore->account, size_class, align, objects, wanted);
 
-    ebb_falls(lcore, FLOOD_FACTOR * count * class_weight(size_class));
+    lower_given_back(lcore, TAKEN_FACTOR * count * class_weight(size_class));
     return count;
 }
 
@@ -342,7 +348,10 @@ static bool is_low(const struct lcore *lcore, unsigned size_class)
     return stack_size(&lcore->stacks[size_class]) * 4 < batch_of(lcore, size_class);
 }
 
-/* For a stack that has run empty: enough to keep what it shed since the last time, if that fits. */
+/*
+ * The depth for a stack that has run empty. If it overflowed before, the objects come and go in
+ * swings, and it should be deep enough to hold a whole one, unless that is above DEPTH_MAX.
+ */
 static size_t depth_for_swing(struct lcore *lcore, unsigned size_class)
 {
     size_t swing = (size_t)PEEK(lcore->limit[size_class]) + lcore->surplus[size_class];
@@ -387,10 +396,10 @@ void hsl_cache_flush(struct lcore *lcore)
 void hsl_cache_open(struct lcore *lcore)
 {
     memset(lcore->surplus, 0, sizeof(lcore->surplus));
-    lcore->ebb = lcore->large_turns = 0;
+    lcore->given_back = lcore->large_turns = 0;
     set_draining(lcore, false);
     hsl_stacks_reset(lcore);
-    fit_budget(lcore);
+    fit_allowance(lcore);
     hsl_stacks_find_block(lcore);
 }
 

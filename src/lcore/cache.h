@@ -22,7 +22,8 @@ void hsl_cache_make_room(struct lcore *lcore, unsigned size_class, size_t wanted
 /* Takes an object of the lcore's node onto a stack that is at its limit. */
 void hsl_cache_overflow(struct lcore *lcore, unsigned size_class, void *object);
 
-/* A small step toward a cache that fits its budget and pins no span needlessly. Run now and then.
+/* A small step toward a cache that fits its allowance and pins no span needlessly. Run now and
+ * then.
  */
 void hsl_cache_do_chores(struct lcore *lcore);
 

@@ -8,7 +8,10 @@
 
 #include "node/runs.h"
 
-/* An lcore keeps runs only once it has turned this often between freeing and allocating them. */
+/*
+ * An lcore keeps runs only once it has switched this often between freeing and allocating large
+ * objects. large_turns counts the switches, and is odd after a free.
+ */
 #define TURNS 8
 #define LONGEST (INT16_MAX / RUN_SLOTS) /* in slabs */
 

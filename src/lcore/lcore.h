@@ -34,13 +34,13 @@ struct lcore {
     size_t granted;               /* the sum of limit * weight */
 
     /* See cache.c. */
-    uint16_t surplus[CLASSES]; /* shed since it last ran empty; stops above DEPTH_MAX */
-    size_t ebb;                /* the weight of scattered objects that it has lately given back */
+    uint16_t surplus[CLASSES]; /* objects sent away since the stack last ran empty */
+    size_t given_back;         /* weight of scattered objects lately given back, less those taken */
     bool draining;
-    unsigned denials;   /* of a higher limit, for want of budget */
+    unsigned denials;   /* of a higher limit; also picks the object that a chore samples */
     unsigned victim;    /* the class whose limit was last cut */
     unsigned inspected; /* the class that the last chore looked at */
-    unsigned evictions; /* from its ring */
+    unsigned evictions; /* counts turns, so that evictions and probes of rings are spread out */
     unsigned refills;   /* while the node was tight */
 
     /* See large.c. */
@@ -98,7 +98,7 @@ static inline struct ring *lcore_ring(const struct lcore *lcore)
 }
 
 /* The bytes that an lcore may cache: 1/8 of the node among all, and 1/32 of a small one at most. */
-static inline size_t cache_budget(const struct node *node)
+static inline size_t cache_allowance(const struct node *node)
 {
     size_t capacity = node_capacity(node);
 

@@ -5,7 +5,7 @@
 
 /* With this much of the node for each lcore, a block has two slabs. */
 #define ROOMY_SHARE (64 * MIB)
-/* A block leaves room for any small object, or it could take what its caller came for. */
+/* No block is taken from the last few slabs, which the allocation that asked for it may need. */
 #define SLABS_LEFT (UNTAGGED_MAX / SLAB_BYTES)
 
 static size_t slots_for(size_t limit)

@@ -9,7 +9,7 @@
 #include "lcore/lcore.h"
 
 /*
- * A cached object splits the free space around it, however small it is. So against the budget it
+ * A cached object splits the free space around it, however small it is. So against the allowance it
  * weighs this much at least, which keeps a sleeping lcore's objects far apart.
  */
 #define LEAST_WEIGHT 1536

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * An lcore's account with its node: its part of the counts, and the memory that it has to itself
- * for now. By these, lcores that allocate side by side write no line in common. Its thread alone
- * writes it. Where a call takes one, it is the caller's: of any node, or NULL.
+ * An lcore's account with its node: its part of the counts, and the spans and superslab that it
+ * keeps out of the others' searches for now. Both exist so that lcores which allocate side by side
+ * write no cache line in common. Its thread alone writes it.
+ *
+ * An `account` argument is always the caller's own. It may be with another node than the memory in
+ * hand, or NULL for a thread without an lcore.
  */
 #ifndef HSL_NODE_ACCOUNT_H
 #define HSL_NODE_ACCOUNT_H
@@ -44,7 +47,10 @@ static inline unsigned account_number(const struct account *account)
 void hsl_tally(struct node *node, struct account *account, unsigned row, enum tally tally,
                int64_t amount);
 
-/* Counts what the caller has come to hold, or (negative) has stopped holding. */
+/*
+ * Counts objects that the caller took from the node or (negative) gave back. Until then they are
+ * "held", whether live or cached.
+ */
 void hsl_tally_held(struct node *node, struct account *account, unsigned row, int64_t amount);
 
 /* The two halves of that, for large objects that an lcore keeps: the fill level goes on counting

@@ -63,8 +63,8 @@ struct node {
     _Atomic size_t ring_count;
     _Atomic(struct ring *) rings[MAX_RINGS];
 
-    alignas(CACHE_LINE) _Atomic uint64_t reshaping; /* see supply.c */
-    _Atomic uint32_t stalled;
+    alignas(CACHE_LINE) _Atomic uint64_t reshaping; /* see supply_reshaping() */
+    _Atomic uint32_t stalled; /* threads that have been reshaping for too long */
 
     /* As far as lcores have reported. Each keeps the rest in its account. */
     alignas(CACHE_LINE) struct gauge used; /* bytes held */

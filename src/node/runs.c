@@ -56,8 +56,8 @@ struct run hsl_supply_claim(struct node *node, struct account *account, enum sla
     return adopt(node, account, kind, claim(node, account, slabs, align));
 }
 
-struct run hsl_supply_insist(struct node *node, struct account *account, enum slab_kind kind,
-                             size_t slabs, size_t align)
+struct run hsl_supply_claim_anywhere(struct node *node, struct account *account,
+                                     enum slab_kind kind, size_t slabs, size_t align)
 {
     struct run run = claim(node, account, slabs, align);
 
@@ -102,7 +102,7 @@ bool hsl_supply_resize(struct account *account, struct run run, size_t slabs)
     return true;
 }
 
-struct run hsl_supply_behead(struct account *account, struct run run, size_t slabs)
+struct run hsl_supply_drop_front(struct account *account, struct run run, size_t slabs)
 {
     slab_label(run.region, run.slab, SLAB_NONE, 0);
     tally_run(node_of(run.region), account, SLAB_LARGE, -(int64_t)slabs);
@@ -171,7 +171,10 @@ struct run hsl_supply_claim_span(struct node *node, struct account *account, uns
     char *kept = account != NULL ? PEEK(account->superslab) : NULL;
     struct run run = {0};
 
-    /* Not in one that it has been emptying, which is likely to lie high. */
+    /*
+     * A superslab that it got by releasing spans is likely to lie high, and is better left to
+     * empty.
+     */
     if (kept != NULL && account->growth > 0)
         run = hsl_run_claim_hidden(run_at(&node->shared->regions, kept), most);
     if (run.region == NULL && kept != NULL)

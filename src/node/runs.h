@@ -11,15 +11,15 @@ struct run hsl_supply_claim(struct node *node, struct account *account, enum sla
                             size_t slabs, size_t align);
 
 /* The same, but also reads every superslab's mask before it refuses more than a superslab. */
-struct run hsl_supply_insist(struct node *node, struct account *account, enum slab_kind kind,
-                             size_t slabs, size_t align);
+struct run hsl_supply_claim_anywhere(struct node *node, struct account *account,
+                                     enum slab_kind kind, size_t slabs, size_t align);
 
 /* Takes those kinds, and SLAB_CACHED. */
 void hsl_supply_release(struct account *account, struct run run);
 
 /* For large objects: hsl_run_resize(), and freeing the first `slabs` to return the rest. */
 bool hsl_supply_resize(struct account *account, struct run run, size_t slabs);
-struct run hsl_supply_behead(struct account *account, struct run run, size_t slabs);
+struct run hsl_supply_drop_front(struct account *account, struct run run, size_t slabs);
 
 /* Turns a large object into a run of kind SLAB_CACHED, which nobody holds, and back. */
 void hsl_supply_set_cached(struct account *account, struct run run, bool cached);
@@ -29,8 +29,11 @@ struct run hsl_supply_claim_span(struct node *node, struct account *account, uns
                                  size_t fewest, size_t most);
 void hsl_supply_release_span(struct account *account, struct run run, unsigned size_class);
 
-/* Lets all find the account's superslab, and says whether they could not before. From any
- * thread, but only its own may `forget` it. */
+/*
+ * Lets searches find the account's private superslab again, and returns whether it was hidden. Any
+ * thread may call it, but only the account's own may pass `forget`, which also gives the superslab
+ * up.
+ */
 bool hsl_account_show_superslab(struct account *account, bool forget);
 
 /* Whether the account may keep memory from others, because they have plenty. */

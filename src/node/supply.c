@@ -18,7 +18,10 @@
 #define WAIT_ROUNDS 16
 #define PAUSES_PER_ROUND 64
 
-/* Only while the node is tight, when it matters, since every lcore writes this line. */
+/*
+ * Counts the caller among those that are reshaping a span; see supply_reshaping(). Every lcore
+ * would write this cache line, so it is done only in a tight node, where a search may fail.
+ */
 static bool begin_reshaping(struct node *node)
 {
     bool tight = PEEK(node->tight);
@@ -71,7 +74,7 @@ static void measure_holes(struct run span)
     hsl_fit_lower(&span.region->holes, span.slab, hsl_longest_hole, span.region);
 }
 
-/* Hints the span that the account has had to itself, and puts `next` in its place. */
+/* Makes `next` the account's private span of the class, and lets others find the former one. */
 static void exchange_private(struct account *account, unsigned size_class, char *next)
 {
     char *former = PEEK(account->span[size_class]);
@@ -251,7 +254,9 @@ static size_t take_new(struct node *node, struct account *account, unsigned size
     } else if (fewest == 1 && !PEEK(node->tight)) {
         POKE(node->tight, true);
     }
-    /* To have found no slab is no news to those who wait. */
+    /*
+     * Without a new span, this does not count as finished, or waiters would search again in vain.
+     */
     if (begun)
         atomic_fetch_add(&node->reshaping, count != 0 ? RESHAPED - 1 : UINT64_MAX);
     return count;
@@ -278,7 +283,7 @@ static size_t place_guests(struct account *account, struct run span, unsigned si
     uint64_t state = span_state(span);
 
     if (span_phase(state) == SPAN_SLOTS) {
-        /* Mixing is for good, so not for a hole that has gone. */
+        /* A span stays mixed until it is empty, so make sure first that the hole is still there. */
         if (span_class(state) == CLASS_PRIVATE ||
             hsl_span_longest_hole(span, state, class_granules(size_class)) <
                 class_granules(size_class))

@@ -18,6 +18,7 @@
 #define WIDE(size, slabs) CLASS(size, slabs, 0, true)
 /* These strides are an odd number of cache lines, so objects' first lines use every cache set. */
 #define PADDED(size, slabs) ROUND((size) + 64, slabs)
+/* The longest such stride with which `slots` objects fit in `slabs`. */
 #define SHARE(slabs, slots) ROUND(((slabs)*SLAB_BYTES / (slots)-64) / 128 * 128 + 64, slabs)
 
 /* Each span is the shortest with which any size above 1 KiB fills 87% of a superslab. */

@@ -15,7 +15,7 @@
 #define TINY_CLASSES 33
 #define TINY_STRIDE_MAX (TINY_CLASSES * GRANULE)
 #define TAGGED_CLASSES 74
-#define FIRST_BIG_CLASS 153 /* above HSL_ALIGNED_MAX: too big to wait in the free queue */
+#define FIRST_BIG_CLASS 153 /* "big": above HSL_ALIGNED_MAX, but not yet "large" */
 #define CLASSES 182
 #define CLASS_LARGE CLASSES /* runs of slabs; counted by the slab */
 #define CLASS_PRIVATE 255   /* of a span that belongs to a pool */
@@ -26,10 +26,10 @@
 
 struct size_class {
     uint32_t stride;
-    uint32_t charge; /* a span's bytes over its slots */
+    uint32_t charge; /* what statistics count for an object: its span's bytes over its slots */
     uint8_t slabs;   /* per span */
-    bool wide;
-    uint16_t depth; /* the most that an lcore caches of objects that flow one way */
+    bool wide;       /* only for alignments above a cache line */
+    uint16_t depth;  /* the most that an lcore caches of objects that flow one way */
 };
 
 extern const struct size_class hsl_classes[CLASSES + 1] __attribute__((visibility("hidden")));

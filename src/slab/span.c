@@ -122,7 +122,9 @@ uint64_t hsl_span_close(struct run span, bool private)
 #define MEASURE_ALL_FROM 12
 #define BOUND_UNIT (HSL_LABEL_BITS + 1)
 
-/* Times the stride, this wraps to what each slot adds to the product: BOUND_UNIT or a little more.
+/*
+ * For the inline test of a slot. Times the stride, it wraps to a number k from 1 to the stride. So
+ * slot n's offset gives n * k, and any other offset gives more than every bound.
  */
 static uint64_t multiplier_for(size_t stride)
 {

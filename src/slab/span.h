@@ -59,7 +59,10 @@ static inline bool span_is_empty(uint64_t state)
                                            : span_phase(state) == SPAN_MIXED && !span_used(state);
 }
 
-/* A pool's class is CLASS_PRIVATE with its id + 1 from bit 16 up, where a mixed span has its use.
+/*
+ * For a pool's span, `size_class` is CLASS_PRIVATE | (the pool's id + 1) << 16. The state keeps
+ * that id in the bits where a mixed span counts its granules, so the mask hides only phase and
+ * slabs.
  */
 static inline bool span_is_of(uint64_t state, unsigned size_class)
 {
@@ -157,7 +160,10 @@ uint64_t hsl_span_close(struct run span, bool private);
 /* Labels the slabs of a run that is about to be opened. */
 void hsl_span_label(struct run span, unsigned size_class);
 
-/* Lets the untagged slots up to `last` be freed inline. Each carries the mark or is live. */
+/*
+ * Raises the bound of the inline test, so that the untagged slots up to `last` can be freed inline.
+ * Later slots have never been handed out and lack the mark, so a free of one has to fail that test.
+ */
 void hsl_span_admit(struct run span, const void *last);
 
 /* Sends the free of every untagged object in that slab down the slow path, while its span lasts. */

@@ -79,7 +79,8 @@ static bool send_to_ring(struct lcore *lcore, unsigned size_class, void *const *
     }
     const struct lcore *receiver = lcore_by_id(node->shared, taker - 1);
 
-    if (PEEK(receiver->owner) == 0 || PEEK(receiver->refuses_batches))
+    /* `taker` orders nothing, so the table need not show that handle yet. */
+    if (receiver == NULL || PEEK(receiver->owner) == 0 || PEEK(receiver->refuses_batches))
         return false;
     unsigned slots = node_ring_slots(node, true);
 

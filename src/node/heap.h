@@ -65,6 +65,8 @@ struct node {
 
     alignas(CACHE_LINE) _Atomic uint64_t reshaping; /* see supply_reshaping() */
     _Atomic uint32_t stalled; /* threads that have been reshaping for too long */
+    /* By class: the mixed span that an object last left. It may have ended since. */
+    alignas(CACHE_LINE) _Atomic(char *) vacated[CLASSES];
 
     /* As far as lcores have reported. Each keeps the rest in its account. */
     alignas(CACHE_LINE) struct gauge used; /* bytes held */

@@ -326,6 +326,15 @@ static size_t take_holes(struct node *node, struct account *account, unsigned si
                 room = guest_room_at_most(size_class, align);
         }
     }
+    char *vacated = PEEK(node->vacated[size_class]);
+
+    /* The search has passed over holes that only just fit, as that of a freed guest does. */
+    if (taken == 0 && misses >= NEAR_MISSES && vacated != NULL) {
+        struct run span = run_at(&node->shared->regions, vacated);
+
+        taken = place_guests(account, span, size_class, align, objects, wanted);
+        measure_holes(span);
+    }
     return taken;
 }
 
@@ -384,11 +393,14 @@ static void give_to(struct account *account, struct run span, unsigned size_clas
 {
     uint64_t state = span_state(span);
     char *first = span_first(span);
+    _Atomic(char *) *vacated = &node_of(span.region)->vacated[size_class];
 
     if (span_phase(state) == SPAN_MIXED)
         state = hsl_mixed_give(span, state, size_class, objects, count);
     else if (span_phase(state = hsl_span_give(span, objects, count)) == SPAN_MIXED)
         state = hsl_mixed_settle(span, state, count);
+    if (span_phase(state) == SPAN_MIXED && PEEK(*vacated) != run_address(span))
+        POKE(*vacated, run_address(span));
     if (span_is_empty(state) && !(lone && stays_as_spare(node_of(span.region), span))) {
         recycle(account, span);
         /* A taker may have been quicker, and then what it left has to be found. */

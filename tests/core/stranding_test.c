@@ -117,6 +117,32 @@ TEST(the_call_after_a_free_and_flush_succeeds)
     }
 }
 
+/* Many other holes are then just long enough, and lie wrong for the alignment. */
+TEST(the_hole_of_an_aligned_guest_is_found_again)
+{
+    fixture_open(16 * MIB);
+    struct objects hosts = {0}, guests = {0};
+
+    for (void *object; (object = allocate(NULL, random_between(20, 400), 16)) != NULL;)
+        objects_add(&hosts, object);
+    shuffle(&hosts);
+    for (size_t half = hosts.count / 2; hosts.count > half;)
+        release(NULL, hosts.at[--hosts.count]);
+    for (void *object; (object = allocate(the.lcore, 192, 64)) != NULL;)
+        objects_add(&guests, object);
+    require(guests.count > 0);
+    for (size_t round = 0; round < 1000; round++) {
+        void **place = &guests.at[random_between(0, guests.count - 1)];
+
+        release(NULL, *place);
+        *place = allocate(NULL, 192, 64);
+        require(*place != NULL);
+    }
+    free_all(NULL, &guests);
+    free_all(NULL, &hosts);
+    assert_heap_empty();
+}
+
 TEST(the_place_of_one_object_serves_many_smaller_ones_and_then_its_own_size_again)
 {
     fixture_open(4 * MIB);
@@ -245,6 +271,7 @@ int main(void)
         HEAP_TEST(a_heap_emptied_of_64_byte_objects_holds_9_kib_ones),
         HEAP_TEST(one_object_can_take_a_heap_that_held_every_size),
         HEAP_TEST(the_call_after_a_free_and_flush_succeeds),
+        HEAP_TEST(the_hole_of_an_aligned_guest_is_found_again),
         HEAP_TEST(the_place_of_one_object_serves_many_smaller_ones_and_then_its_own_size_again),
         HEAP_TEST(scattered_single_slabs_serve_every_size_that_fits_one),
         HEAP_TEST(caches_take_a_small_share_of_any_heap),

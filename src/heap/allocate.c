@@ -157,17 +157,18 @@ static size_t granules_for(const struct search *search)
     return divide_up(clamp_size(search->size, 1, SIZE_MAX / 2), SLAB_BYTES) * SLAB_GRANULES;
 }
 
-size_t hsl_object_granules(const struct hsl_heap *heap, struct request request)
+size_t hsl_object_granules(const struct hsl_heap *heap, const struct request *request)
 {
-    struct search search = plan(heap, NULL, &request);
+    struct search search = plan(heap, NULL, request);
 
     return granules_for(&search);
 }
 
-void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore, struct request request)
+void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore,
+                              const struct request *request)
 {
-    struct node *node = hsl_node_choose(heap->shared, lcore, request.node);
-    struct search search = plan(heap, lcore, &request);
+    struct node *node = hsl_node_choose(heap->shared, lcore, request->node);
+    struct search search = plan(heap, lcore, request);
 
     if (node != NULL)
         hsl_tally(node, lcore_account(search.lcore), search.size_class, TALLY_FAILURES, 1);
@@ -253,40 +254,39 @@ static bool hand_over(const struct hsl_heap *heap, const struct node *node,
     return true;
 }
 
-void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request)
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, const struct request *request)
 {
-    struct node *node = hsl_node_choose(heap->shared, lcore, request.node);
+    struct node *node = hsl_node_choose(heap->shared, lcore, request->node);
 
     if (node == NULL || !lcore_enter(lcore))
         return NULL;
-    struct search search = plan(heap, lcore, &request);
-    size_t due = request.budget != NULL
-                     ? max_size(granules_for(&search), request.prepaid) - request.prepaid
+    struct search search = plan(heap, lcore, request);
+    size_t due = request->budget != NULL
+                     ? max_size(granules_for(&search), request->prepaid) - request->prepaid
                      : 0;
 
-    if (due != 0 && !hsl_pools_charge(heap, lcore, request.budget, due)) {
+    if (due != 0 && !hsl_pools_charge(heap, lcore, request->budget, due)) {
         lcore_leave(lcore);
         return NULL;
     }
-    void *object =
-        failure_is_due(heap->shared, lcore) ? NULL : find(heap, &node, &search, &request);
+    void *object = failure_is_due(heap->shared, lcore) ? NULL : find(heap, &node, &search, request);
 
-    if (HSL_UNLIKELY(object == NULL || !hand_over(heap, node, &search, &request, object))) {
+    if (HSL_UNLIKELY(object == NULL || !hand_over(heap, node, &search, request, object))) {
         object = NULL;
         if (due != 0)
-            hsl_budget_repay(request.budget, lcore, due);
-        if (request.short_of_memory != NULL)
-            *request.short_of_memory = true;
+            hsl_budget_repay(request->budget, lcore, due);
+        if (request->short_of_memory != NULL)
+            *request->short_of_memory = true;
         else
             hsl_object_count_failure(heap, lcore, request);
     } else {
         object = sample_offer(heap, lcore,
                               (struct allocation){.object = object,
-                                                  .size = request.size,
-                                                  .align = request.align,
-                                                  .node = request.node,
-                                                  .budget = request.budget,
-                                                  .caller = request.caller});
+                                                  .size = request->size,
+                                                  .align = request->align,
+                                                  .node = request->node,
+                                                  .budget = request->budget,
+                                                  .caller = request->caller});
     }
     lcore_leave(lcore);
     return object;
@@ -322,7 +322,7 @@ void *hsl_object_allocate_uncached(struct lcore *lcore, size_t size, size_t alig
         return object;
     return hsl_object_allocate(
         lcore->heap, lcore,
-        (struct request){.size = size, .align = align, .node = HSL_NODE_ANY, .caller = caller});
+        &(struct request){.size = size, .align = align, .node = HSL_NODE_ANY, .caller = caller});
 }
 
 __attribute__((noinline)) static void *allocate_for(struct lcore *lcore, size_t size, size_t align,
@@ -358,5 +358,6 @@ void *hsl_heap_alloc_on(struct hsl_heap *heap, size_t size, size_t align, int no
     if (!align_is_valid(align) || node < HSL_NODE_ANY)
         return NULL;
     return hsl_object_allocate(
-        heap, NULL, (struct request){.size = size, .align = align, .node = node, .caller = CALLER});
+        heap, NULL,
+        &(struct request){.size = size, .align = align, .node = node, .caller = CALLER});
 }

@@ -190,31 +190,59 @@ int hsl_stats_budget_sized(const struct hsl_heap *heap, unsigned id, struct hsl_
     return 0;
 }
 
-static struct request request_for(struct hsl_budget *budget, size_t size, size_t align,
-                                  const struct hsl_caller *caller)
+#define REQUEST(of_budget, of_size, of_align, of_caller)                                           \
+    (&(struct request){.size = (of_size),                                                          \
+                       .align = (of_align),                                                        \
+                       .node = HSL_NODE_ANY,                                                       \
+                       .budget = budget_of(of_budget),                                             \
+                       .caller = (of_caller)})
+
+/* The owner's entry for a stack's newest object, if its slab has held one of a budget before. */
+HSL_PRIVATE uint16_t *entry_for_newest(const struct lcore *lcore, const struct hsl_stack *stack)
 {
-    return (struct request){.size = size,
-                            .align = align,
-                            .node = HSL_NODE_ANY,
-                            .budget = budget_of(budget),
-                            .caller = caller};
+    const void *object = stack->top[-1];
+    const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, object);
+
+    if (HSL_UNLIKELY(slab == NULL) || HSL_UNLIKELY(!slab_is_detoured(slab, object)))
+        return NULL;
+    return owner_entry(lcore->window, object);
 }
 
-/* An object on a cache line, if its slab has held one of a budget before. */
-HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *budget, size_t size)
+HSL_PRIVATE void *enter(void *object, uint16_t *entry, const struct hsl_budget *budget)
 {
-    struct hsl_stack *stack = hsl_aligned_stack(&lcore->hot, size);
-    void *object = stack->top[-1];
-    const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, object);
-    uint16_t *entry;
-
-    if (HSL_UNLIKELY(slab == NULL) || HSL_UNLIKELY(!slab_is_detoured(slab, object)) ||
-        HSL_UNLIKELY((entry = owner_entry(lcore->window, object)) == NULL) ||
-        HSL_UNLIKELY(hsl_budget_pop(&lcore->hot, budget, stack) == NULL))
-        return NULL;
     *entry = (uint16_t)budget->number;
     *(hsl_word *)object = 0;
     return object;
+}
+
+HSL_PRIVATE void *alloc_untagged_cached(struct lcore *lcore, struct hsl_budget *budget, size_t size)
+{
+    struct hsl_stack *stack = hsl_aligned_stack(&lcore->hot, size);
+    uint16_t *entry = entry_for_newest(lcore, stack);
+    void *object = HSL_LIKELY(entry != NULL) ? hsl_budget_pop(&lcore->hot, budget, stack) : NULL;
+
+    return HSL_LIKELY(object != NULL) ? enter(object, entry, budget) : NULL;
+}
+
+/* As many of `count` objects as the cache has at hand. They have been paid for. */
+static size_t pop_prepaid(struct lcore *lcore, const struct hsl_budget *budget, size_t size,
+                          size_t align, void **objects, size_t count)
+{
+    size_t done = 0;
+
+    if (hsl_is_tagged(size, align)) {
+        struct hsl_stack *stack = hsl_tagged_stack(&lcore->hot, size);
+        uint32_t tag = stack->tag + budget->tag_offset;
+
+        for (; done < count && (objects[done] = hsl_stack_pop(stack)) != NULL; done++)
+            *hsl_tag_of(objects[done]) = tag;
+    } else if (hsl_is_on_a_line(size, align)) {
+        struct hsl_stack *stack = hsl_aligned_stack(&lcore->hot, size);
+
+        for (uint16_t *entry; done < count && (entry = entry_for_newest(lcore, stack)) != NULL;)
+            objects[done++] = enter(hsl_stack_pop(stack), entry, budget);
+    }
+    return done;
 }
 
 __attribute__((noinline)) static void *alloc_uncached(struct lcore *lcore,
@@ -224,7 +252,7 @@ __attribute__((noinline)) static void *alloc_uncached(struct lcore *lcore,
     if (!align_is_valid(align))
         return NULL;
     return hsl_object_allocate(lcore->heap, lcore,
-                               request_for(budget, size, align, CALLER_AT(site, NULL)));
+                               REQUEST(budget, size, align, CALLER_AT(site, NULL)));
 }
 
 HSL_PRIVATE void *alloc_out_of_line(struct hsl_lcore *hot, struct hsl_budget *budget, size_t size,
@@ -257,25 +285,21 @@ int hsl_budget_alloc_bulk(struct hsl_lcore *hot, struct hsl_budget *budget, size
                           size_t align, void **objects, size_t count)
 {
     struct lcore *lcore = lcore_of(hot);
-    struct request request = request_for(budget, size, align, CALLER);
+    struct request *request = REQUEST(budget, size, align, CALLER);
     size_t total, done = 0;
 
     if (!align_is_valid(align))
         return -EINVAL;
     /* All at once, so that a call that will be refused takes nothing from others meanwhile. */
-    request.prepaid = hsl_object_granules(lcore->heap, request);
-    if (__builtin_mul_overflow(request.prepaid, count, &total))
+    request->prepaid = hsl_object_granules(lcore->heap, request);
+    if (__builtin_mul_overflow(request->prepaid, count, &total))
         total = SIZE_MAX / 2;
-    if (!hsl_pools_charge(lcore->heap, lcore, request.budget, total))
+    if (!hsl_pools_charge(lcore->heap, lcore, request->budget, total))
         return -EDQUOT;
-    if (hsl_is_tagged(size, align)) {
-        for (struct hsl_stack *stack = hsl_tagged_stack(hot, size);
-             done < count && (objects[done] = hsl_stack_pop(stack)) != NULL; done++)
-            *hsl_tag_of(objects[done]) = stack->tag + budget->tag_offset;
-    }
-    for (; done < count; done++) {
+    for (; (done += pop_prepaid(lcore, budget, size, align, objects + done, count - done)) < count;
+         done++) {
         if ((objects[done] = hsl_object_allocate(lcore->heap, lcore, request)) == NULL) {
-            hsl_budget_repay(request.budget, lcore, (count - done) * request.prepaid);
+            hsl_budget_repay(request->budget, lcore, (count - done) * request->prepaid);
             hsl_free_bulk(hot, objects, done);
             return -ENOMEM;
         }
@@ -287,6 +311,6 @@ void *hsl_heap_budget_alloc(struct hsl_heap *heap, struct hsl_budget *budget, si
                             size_t align)
 {
     return align_is_valid(align)
-               ? hsl_object_allocate(heap, NULL, request_for(budget, size, align, CALLER))
+               ? hsl_object_allocate(heap, NULL, REQUEST(budget, size, align, CALLER))
                : NULL;
 }

@@ -113,6 +113,7 @@ __attribute__((noinline)) static void free_each(struct hsl_lcore *hot, void *con
 /* What makes a pointer a live object of one class: its tag, or lying on a slot of a known span. */
 struct likeness {
     unsigned size_class; /* CLASS_FOREIGN: none */
+    unsigned budget;     /* the number in the tag, or 0 */
     uint32_t tag;
     uint64_t multiplier, origin, bound, mark;
 };
@@ -143,11 +144,14 @@ HSL_PRIVATE struct likeness likeness_of(const struct hsl_lcore *hot, const void 
 {
     if (!tagged)
         return untagged_likeness(hot, object);
-    uint32_t size_class = (uintptr_t)object & hot->tag_bit ? hsl_tag_class(hot, object) : CLASSES;
+    uint32_t value = (uintptr_t)object & hot->tag_bit ? hsl_tag_class(hot, object) : CLASSES;
+    unsigned size_class = value & 0xff, budget = value >> TAG_BUDGET_SHIFT;
 
-    if (HSL_UNLIKELY(!class_is_tagged(size_class)))
+    if (HSL_UNLIKELY(!class_is_tagged(size_class)) ||
+        (HSL_UNLIKELY(budget != 0) && budget > budget_numbers(lcore_of(hot)->node->shared)))
         return (struct likeness){.size_class = CLASS_FOREIGN};
-    return (struct likeness){.size_class = size_class, .tag = *hsl_tag_of(object)};
+    return (struct likeness){
+        .size_class = size_class, .budget = budget, .tag = *hsl_tag_of(object)};
 }
 
 /* Ends the object's life and stores it in `slot`, if it is alike. */
@@ -196,6 +200,9 @@ HSL_PRIVATE size_t push_alike(struct lcore *lcore, bool tagged, struct likeness 
 unlike:
     HSL_PUBLISH(stack->top, top + done);
     count_add_alone(&lcore->account.frees, (int64_t)done);
+    if (HSL_UNLIKELY(like.budget != 0))
+        hsl_budget_repay(budget_by_number(lcore->node->shared, like.budget), lcore,
+                         done * stack->granules);
     return done;
 }
 

@@ -97,69 +97,65 @@ __attribute__((noinline)) void hsl_object_free(struct hsl_heap *heap, struct lco
         hsl_misuse_report(heap, misuse, pointer, object.room);
 }
 
-/* The inline test, for a tag that names a budget. Says no unless the lcore's credit has room. */
-HSL_PRIVATE bool free_charged(struct lcore *lcore, void *pointer)
+/* Apart, so that the paths below end in a jump wherever they call, and save no registers. */
+__attribute__((noinline)) static void free_in_full(struct lcore *lcore, void *pointer,
+                                                   const void *site)
+{
+    hsl_object_free(lcore->heap, lcore, pointer, 0, site);
+}
+
+/* The inline path, for a tag that names a budget, while the lcore's credit has room. */
+HSL_PRIVATE void free_charged(struct lcore *lcore, void *pointer)
 {
     uint32_t value = hsl_tag_class(&lcore->hot, pointer);
     size_t size_class = value & 0xff, number = value >> TAG_BUDGET_SHIFT;
 
-    if (HSL_UNLIKELY(number > HSL_MAX_BUDGETS) ||
-        HSL_UNLIKELY(!class_is_tagged((unsigned)size_class)) ||
-        HSL_UNLIKELY(!budget_repay_cached(lcore, number, lcore->stacks[size_class].granules)))
-        return false;
+    if (HSL_UNLIKELY(number > HSL_MAX_BUDGETS) || HSL_UNLIKELY(size_class >= TAGGED_CLASSES) ||
+        HSL_UNLIKELY(!budget_repay_cached(lcore, number, lcore->stacks[size_class].granules))) {
+        free_in_full(lcore, pointer, FREE_SITE);
+        return;
+    }
     *hsl_tag_of(pointer) = 0;
     hsl_queue_add(&lcore->hot, pointer, (uint32_t)size_class);
-    return true;
 }
 
-/*
- * The inline test, for a slab with SLAB_DETOUR: big objects, or those of budgets. False, with
- * nothing changed, for anything but a live slot.
- */
-HSL_PRIVATE bool free_detoured(struct lcore *lcore, void *pointer)
+/* The same for a live slot in a slab with SLAB_DETOUR: a big object, or perhaps one of a budget. */
+HSL_PRIVATE void free_detoured(struct lcore *lcore, void *pointer)
 {
     const struct hsl_slab *slab = hsl_window_slab(&lcore->hot, pointer);
-
-    if (slab == NULL)
-        return false;
     uint64_t mark = lcore->hot.free_mark ^ (uintptr_t)pointer;
     uint32_t facts;
 
-    if (HSL_UNLIKELY(
+    if (HSL_UNLIKELY(slab == NULL) ||
+        HSL_UNLIKELY(
             !hsl_slab_admits(slab, hsl_slab_offset(slab, pointer) & ~SLAB_DETOUR, &facts)) ||
-        HSL_UNLIKELY(*(hsl_word *)pointer == mark))
-        return false;
+        HSL_UNLIKELY(*(hsl_word *)pointer == mark)) {
+        free_in_full(lcore, pointer, FREE_SITE);
+        return;
+    }
     unsigned size_class = facts & 0xff;
     uint16_t *entry = owner_entry(lcore->window, pointer);
 
     if (entry != NULL && *entry != 0) {
-        if (HSL_UNLIKELY(!budget_repay_cached(lcore, *entry, lcore->stacks[size_class].granules)))
-            return false;
+        if (HSL_UNLIKELY(!budget_repay_cached(lcore, *entry, lcore->stacks[size_class].granules))) {
+            free_in_full(lcore, pointer, FREE_SITE);
+            return;
+        }
         *entry = 0;
     }
-    *(hsl_word *)pointer = mark;
-    if (HSL_LIKELY(size_class < FIRST_BIG_CLASS))
+    *(hsl_word *)pointer = lcore->hot.free_mark ^ (uintptr_t)pointer;
+    if (size_class < FIRST_BIG_CLASS)
         hsl_queue_add(&lcore->hot, pointer, size_class);
     else
         cache_put(lcore, size_class, pointer);
-    return true;
-}
-
-__attribute__((noinline)) static void free_untagged(struct lcore *lcore, void *pointer,
-                                                    const void *site)
-{
-    if (HSL_UNLIKELY(!free_detoured(lcore, pointer)))
-        hsl_object_free(lcore->heap, lcore, pointer, 0, site);
 }
 
 void HSL_FOR_LAYOUT(hsl_free_slow)(struct hsl_lcore *hot, void *object)
 {
-    struct lcore *lcore = lcore_of(hot);
-
-    if (!((uintptr_t)object & hot->tag_bit))
-        free_untagged(lcore, object, FREE_SITE);
-    else if (HSL_UNLIKELY(!free_charged(lcore, object)))
-        hsl_object_free(lcore->heap, lcore, object, 0, FREE_SITE);
+    if ((uintptr_t)object & hot->tag_bit)
+        free_charged(lcore_of(hot), object);
+    else
+        free_detoured(lcore_of(hot), object);
 }
 
 void hsl_heap_free(struct hsl_heap *heap, void *object)

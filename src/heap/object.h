@@ -19,7 +19,8 @@ struct request {
 };
 
 /* `lcore` may be NULL. */
-void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore, struct request request);
+void *hsl_object_allocate(struct hsl_heap *heap, struct lcore *lcore,
+                          const struct request *request);
 
 /* Repays the object's budget, less `kept` granules: a realloc keeps those for the new object. */
 void hsl_object_free(struct hsl_heap *heap, struct lcore *lcore, void *pointer, size_t kept,
@@ -30,9 +31,10 @@ void *hsl_object_allocate_uncached(struct lcore *lcore, size_t size, size_t alig
                                    const struct hsl_caller *caller);
 
 /* What a budget is charged for the request. */
-size_t hsl_object_granules(const struct hsl_heap *heap, struct request request);
+size_t hsl_object_granules(const struct hsl_heap *heap, const struct request *request);
 
 /* Counts a failure that `short_of_memory` stood for. */
-void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore, struct request request);
+void hsl_object_count_failure(struct hsl_heap *heap, struct lcore *lcore,
+                              const struct request *request);
 
 #endif

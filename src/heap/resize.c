@@ -143,7 +143,7 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     if (!align_is_valid(request.align))
         return NULL;
     if (pointer == NULL)
-        return hsl_object_allocate(heap, lcore, request);
+        return hsl_object_allocate(heap, lcore, &request);
     if (!inspect(heap, pointer, &object))
         return NULL;
 
@@ -164,18 +164,18 @@ __attribute__((noinline)) static void *reallocate(struct hsl_heap *heap, struct 
     request.prepaid = object_granules(&object);
     request.short_of_memory = &short_of_memory;
 
-    void *moved = hsl_object_allocate(heap, lcore, request);
+    void *moved = hsl_object_allocate(heap, lcore, &request);
 
     if (moved != NULL) {
         memcpy(moved, pointer, min_size(size, object.room));
         hsl_object_free(heap, lcore, pointer,
-                        request.budget != NULL ? hsl_object_granules(heap, request) : 0,
+                        request.budget != NULL ? hsl_object_granules(heap, &request) : 0,
                         request.caller->site);
         return moved;
     }
     if (short_of_memory &&
         (!may_stay || (moved = resize_in_own_room(heap, lcore, pointer, &object, size)) == NULL))
-        hsl_object_count_failure(heap, lcore, request);
+        hsl_object_count_failure(heap, lcore, &request);
     return resample(heap, lcore, pointer, moved, &object, &request);
 }
 

@@ -182,7 +182,11 @@ static size_t take_slots(struct account *account, struct run span, unsigned size
     /* A span that only just had enough keeps its hint, in case the next call gives one back. */
     if (count < wanted)
         clear_hint(span, size_class);
-    if (count < wanted || fit_bound(&span.region->holes, span.slab) > class_granules(size_class))
+    /* Likewise, one slot is not worth measuring for, unless the bound is plainly too high. */
+    size_t plausible = wanted == 1 ? max_size(span_free(span_state(span)), 1) : 1;
+
+    if (count < wanted ||
+        fit_bound(&span.region->holes, span.slab) > plausible * class_granules(size_class))
         measure_holes(span);
     return count;
 }

@@ -8,17 +8,22 @@
 #include "node/owners.h"
 #include "node/supply.h"
 
-/* Picks and samples may each take this fraction of an lcore's time, at about these costs. */
-#define DILUTION 64
-#define TURN_NS 150
-#define PICK_NS 25
+/* Picks and samples may each take this fraction of an lcore's time. The costs include the misses of
+ * caches and branch predictors that they leave behind. */
+#define DILUTION 80
+#define TURN_NS 400
+#define PICK_NS 60
 #define SAMPLE_NS 300
-#define GUEST_NS 300
+/* A guest may need a span of its own, so it is timed. Its free and the refill that it causes cost
+ * more. */
+#define GUEST_FACTOR 3
+#define MAX_GUEST_NS(size) (2000 + (size) / 4) /* or it was preempted */
 
 /* A burst may run this far ahead of its share. Beyond it, each step halves the rate. */
-#define GRACE_MILLISECONDS 4
-#define STEPS_PER_MILLISECOND 4
-#define MAX_STEPS 14 /* two periods fit in a countdown */
+#define GRACE_MILLISECONDS 16
+#define STEP_MILLISECONDS 1
+#define MAX_STEPS 20
+#define MAX_PERIOD_STEPS 14 /* two periods fit in a countdown */
 
 /* While the profiler is off. It matters only if the store of a start was overwritten. */
 #define EVENTS_PER_LOOK 4096
@@ -84,15 +89,15 @@ static unsigned slowdown(const struct profile *profile, uint64_t paid_at, uint64
 
     return debt <= 0
                ? 0
-               : min_size(debt * STEPS_PER_MILLISECOND / profile->ticks_per_millisecond, MAX_STEPS);
+               : min_size(debt / (STEP_MILLISECONDS * profile->ticks_per_millisecond), MAX_STEPS);
 }
 
 /* The bound also forgets what another CPU's counter left behind. */
 static void charge(const struct profile *profile, _Atomic uint64_t *paid_at, uint64_t now,
                    uint64_t nanoseconds)
 {
-    uint64_t most = (GRACE_MILLISECONDS + MAX_STEPS / STEPS_PER_MILLISECOND + 1) *
-                    profile->ticks_per_millisecond;
+    uint64_t most =
+        (GRACE_MILLISECONDS + (MAX_STEPS + 1) * STEP_MILLISECONDS) * profile->ticks_per_millisecond;
     uint64_t cost = nanoseconds * DILUTION * profile->ticks_per_millisecond / 1000000;
 
     POKE(*paid_at, min_size(max_size(PEEK(*paid_at), now) + cost, now + most));
@@ -109,7 +114,8 @@ static uint32_t pick(const struct profile *profile, struct sampler *sampler, str
         POKE(sampler->random, PEEK(sampler->random) ^ now);
     }
     uint32_t period = PEEK(picker->period);
-    uint32_t next = 1u << slowdown(profile, PEEK(sampler->picks_paid_at), now);
+    uint32_t next =
+        1u << min_size(slowdown(profile, PEEK(sampler->picks_paid_at), now), MAX_PERIOD_STEPS);
     uint32_t offset = draw(sampler, next);
 
     *skip = PEEK(picker->rest) + offset;
@@ -227,8 +233,6 @@ static void *sample_guest(struct hsl_heap *heap, struct lcore *lcore, const stru
                                         &sampler_of(heap, lcore)->span);
     void *object = made->object, *spare = guest;
 
-    charge(profile_of(heap->shared), &sampler_of(heap, lcore)->samples_paid_at, read_ticks(),
-           GUEST_NS);
     if (guest == NULL) {
         count_add(&profile_of(heap->shared)->dropped_samples, 1);
         return object;
@@ -270,8 +274,16 @@ void *hsl_sample_object(struct hsl_heap *heap, struct lcore *lcore, const struct
     POKE(sampler->allocations, PEEK(sampler->allocations) + is_inline);
     if (weight == 0 || object_locate(heap->shared, made->object, &object) != NO_MISUSE)
         return made->object;
-    if (must_be_guest(heap->shared, &object) && span_phase(span_state(object.run)) != SPAN_MIXED)
-        return sample_guest(heap, lcore, made, &object, weight);
+    if (must_be_guest(heap->shared, &object) && span_phase(span_state(object.run)) != SPAN_MIXED) {
+        const struct profile *profile = profile_of(heap->shared);
+        uint64_t begun = read_ticks();
+        void *guest = sample_guest(heap, lcore, made, &object, weight);
+        uint64_t spent = (read_ticks() - begun) * 1000000 / profile->ticks_per_millisecond;
+
+        charge(profile, &sampler->samples_paid_at, begun,
+               min_size(GUEST_FACTOR * spent, MAX_GUEST_NS(made->size)));
+        return guest;
+    }
     if (record(heap, made, made->object, weight) && !heap->shared->checked &&
         class_is_tagged(object.size_class))
         *hsl_tag_of(made->object) += TAG_SAMPLED * HSL_TAG_FACTOR;

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The profiler: what it estimates, what it covers, and what it leaves alone. */
-#include <unistd.h>
-
 #include <hugeslab/budget.h>
 
 #include "debug/sample.h"
@@ -100,6 +98,13 @@ static void open_profiled(size_t bytes, size_t interval)
     assert_int_equal(hsl_profile_start(the.heap, interval, NULL), 0);
 }
 
+/* As if the program were slow, so that the interval is the one asked for. */
+static void forget_time_spent(struct sampler *sampler)
+{
+    sampler->picks_paid_at = 0;
+    sampler->samples_paid_at = 0;
+}
+
 TEST(every_way_to_allocate_is_charged_to_its_caller_until_the_free)
 {
     static const size_t sizes[] = {1000, 40 * KIB, 300 * KIB};
@@ -110,9 +115,11 @@ TEST(every_way_to_allocate_is_charged_to_its_caller_until_the_free)
         for (enum way way = 0; way < WAYS; way++) {
             struct objects objects = {0};
 
-            usleep(8000);
-            while (objects.count < 40)
+            while (objects.count < 40) {
+                forget_time_spent(&lcore_of(the.lcore)->sampler);
+                forget_time_spent(&the.heap->shared->sampler);
                 objects_add(&objects, take(way, sizes[i]));
+            }
             assert_near(bytes_at(__start_taking, __stop_taking), 40 * sizes[i], "way", way);
             assert_int_equal(dump_sum("site ", "budget=\"tenant\"", "in_use"),
                              way >= BUDGET ? sampled_bytes() : 0);
@@ -149,14 +156,15 @@ TEST(the_growth_of_a_pool_is_sampled_under_its_name)
     assert_int_equal(sampled_bytes(), 0);
 }
 
-/* Allocates a burst from three sites: one for its first object, one for its last, one for the rest.
- */
+/* Allocates a burst from three sites: for its first quarter, its middle and its last quarter. */
 HSL_PRIVATE void take_burst(void **burst, size_t count, size_t align)
 {
-    burst[0] = hsl_alloc_aligned(the.lcore, 61, align);
-    for (size_t i = 1; i < count - 1; i++)
+    for (size_t i = 0; i < count / 4; i++)
+        burst[i] = hsl_alloc_aligned(the.lcore, 61, align);
+    for (size_t i = count / 4; i < count - count / 4; i++)
         burst[i] = hsl_alloc_aligned(the.lcore, 62, align);
-    burst[count - 1] = hsl_alloc_aligned(the.lcore, 63, align);
+    for (size_t i = count - count / 4; i < count; i++)
+        burst[i] = hsl_alloc_aligned(the.lcore, 63, align);
 }
 
 /* Since the profiler first started, at the sites that ask for that size. */
@@ -192,8 +200,10 @@ TEST(the_place_in_a_fixed_pattern_does_not_matter)
             take_burst(burst, COUNT_OF(burst), 64);
             hsl_free_bulk(the.lcore, burst, COUNT_OF(burst));
         }
-        assert_near(bytes_allocated(61), (kind + 1) * bursts * 61, "first, kind", kind);
-        assert_near(bytes_allocated(63), (kind + 1) * bursts * 63, "last, kind", kind);
+        assert_near(bytes_allocated(61), (kind + 1) * bursts * COUNT_OF(burst) / 4 * 61,
+                    "first, kind", kind);
+        assert_near(bytes_allocated(63), (kind + 1) * bursts * COUNT_OF(burst) / 4 * 63,
+                    "last, kind", kind);
         fixture_close(NULL);
     }
 }

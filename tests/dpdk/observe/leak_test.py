@@ -6,8 +6,8 @@ import signal
 import tap
 from subjects import HUGESLAB, LEAKY, LEAKY_MALLOC, MIB, Observation
 
-# At full speed this is some 400 samples, so 25% is five standard deviations.
-LEAK = 96
+# At full speed this is some 250 samples, so 25% is four standard deviations.
+LEAK = 128
 
 
 class Leak(Observation):

@@ -203,7 +203,7 @@ class Surroundings(Guests):
         self.assertEqual(done.stdout, "4000000\n")
 
     def test_without_room_for_any_heap_it_runs_on_glibc(self):
-        done = plain(HUGESLAB, "run", "--json", "sh", "-c", 'ulimit -d 1024; exec "$0" hold 10 10',
+        done = plain(HUGESLAB, "run", "--json", "sh", "-c", 'ulimit -d 1536; exec "$0" hold 10 10',
                      SUBJECT)
         self.assertEqual(done.returncode, 0)
         self.assertRegex(done.stderr, "using glibc's memory: .*ulimit -d")

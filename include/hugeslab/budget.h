@@ -47,8 +47,8 @@ HSL_API void hsl_budget_set_limit(struct hsl_budget *budget, size_t limit);
 HSL_API size_t hsl_budget_used(const struct hsl_budget *budget);
 
 /* Ids count from 0. Returns 0, -ENOENT if no budget has that id, or -ERANGE past the last. */
-HSL_INLINE int hsl_stats_budget(const struct hsl_heap *heap, unsigned id,
-                                struct hsl_budget_stats *stats);
+HSL_SIZED int hsl_stats_budget(const struct hsl_heap *heap, unsigned id,
+                               struct hsl_budget_stats *stats);
 
 /* ---- As their counterparts in hugeslab.h. They also fail at the budget's limit. ---- */
 
@@ -128,8 +128,8 @@ HSL_INLINE void *hsl_budget_alloc(struct hsl_lcore *lcore, struct hsl_budget *bu
     return hsl_budget_alloc_aligned(lcore, budget, size, 16);
 }
 
-HSL_INLINE int hsl_stats_budget(const struct hsl_heap *heap, unsigned id,
-                                struct hsl_budget_stats *stats)
+HSL_SIZED int hsl_stats_budget(const struct hsl_heap *heap, unsigned id,
+                               struct hsl_budget_stats *stats)
 {
     return hsl_stats_budget_sized(heap, id, stats, sizeof(*stats));
 }

@@ -125,8 +125,8 @@ struct hsl_region {
  * Reserves, populates and verifies the memory. `config` may be NULL. On failure returns NULL with
  * nothing left mapped. Costs about as much as clearing the memory.
  */
-HSL_INLINE struct hsl_heap *hsl_heap_create(const struct hsl_config *config,
-                                            struct hsl_error *error);
+HSL_SIZED struct hsl_heap *hsl_heap_create(const struct hsl_config *config,
+                                           struct hsl_error *error);
 
 /* Reserves `bytes` more on `node`: old, new, or HSL_NODE_ANY for the caller's. 0 or -errno. */
 HSL_API int hsl_heap_grow(struct hsl_heap *heap, int node, size_t bytes, struct hsl_error *error);
@@ -140,8 +140,8 @@ HSL_API int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *
  * range, and every range must be mapped at the same address here. Only the pid, callbacks and
  * context of `config` are read. Fails with EPROTO if a build with another layout made the heap.
  */
-HSL_INLINE struct hsl_heap *hsl_heap_join(void *address, const struct hsl_config *config,
-                                          struct hsl_error *error);
+HSL_SIZED struct hsl_heap *hsl_heap_join(void *address, const struct hsl_config *config,
+                                         struct hsl_error *error);
 
 /*
  * In the creating process, ends the heap with all its objects, pools and lcores. In one that

@@ -321,14 +321,13 @@ HSL_INLINE bool hsl_heap_owns(const struct hsl_heap *heap, const void *address)
     return hsl_heap_region_of(heap, address) != NULL;
 }
 
-HSL_INLINE struct hsl_heap *hsl_heap_create(const struct hsl_config *config,
-                                            struct hsl_error *error)
+HSL_SIZED struct hsl_heap *hsl_heap_create(const struct hsl_config *config, struct hsl_error *error)
 {
     return hsl_heap_create_sized(config, sizeof(*config), error);
 }
 
-HSL_INLINE struct hsl_heap *hsl_heap_join(void *address, const struct hsl_config *config,
-                                          struct hsl_error *error)
+HSL_SIZED struct hsl_heap *hsl_heap_join(void *address, const struct hsl_config *config,
+                                         struct hsl_error *error)
 {
     return hsl_heap_join_sized(address, config, sizeof(*config), error);
 }

@@ -23,7 +23,7 @@ def interface(header):
 
 
 def functions(text):
-    return set(re.findall(r"^HSL_(?:API|INLINE)\b[^;(]*?(\w+)\(", text, re.MULTILINE))
+    return set(re.findall(r"^HSL_(?:API|INLINE|SIZED)\b[^;(]*?(\w+)\(", text, re.MULTILINE))
 
 
 def fields(text):

@@ -41,8 +41,7 @@ def declared(package):
     text = re.sub(r"__attribute__\(\(.*?\)\)+", "", text)
     marked = r"^(?:extern )?HSL_(?:API|INLINE)\b[^;(]*?(\w+)\s*[(;\[]"
     aliased = r"^#define \w+ (\w+_layout\d+)$"
-    names = {name for form in [marked, aliased] for name in re.findall(form, text, re.MULTILINE)}
-    return {name for name in names if f"{name}_sized" not in names}
+    return {name for form in [marked, aliased] for name in re.findall(form, text, re.MULTILINE)}
 
 
 def listed(library):

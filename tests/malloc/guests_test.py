@@ -255,10 +255,13 @@ class Descendants(Guests):
             self.skipTest("the checked build writes to all of every heap")
         source = """int main(int count, char **arguments) {
             if (fork() == 0) execve(arguments[1], arguments + 1, arguments + count + 1);
-            wait(NULL); }"""
+            int status = 1;
+            wait(&status);
+            return status != 0; }"""
         for flags in [], ["-static"]:
             done = plain(self.build("runtime", source, *flags), SUBJECT, "resident",
                          env=PRELOAD | {"HUGESLAB_RESERVE": "64M"})
+            self.assertEqual(done.returncode, 0, done.stderr)
             self.assertLess(int(done.stdout), 8 * MIB)
 
 

@@ -59,7 +59,8 @@ static void verify_nothing_left(const struct node *node, size_t size, size_t ali
         if (lcore->node != node)
             continue;
         if (&lcore->hot == model.sleeper)
-            hsl_stats_lcore(model.heap, hsl_lcore_id(model.sleeper), &stats);
+            verify(hsl_stats_lcore(model.heap, hsl_lcore_id(model.sleeper), &stats) == 0,
+                   "a parked lcore has no statistics");
         verify(stats.cached == 0 && hsl_large_kept_slabs(lcore) == 0,
                "%zu bytes were refused, and lcore %zu has memory on offer", size, lcore->hot.id);
     }

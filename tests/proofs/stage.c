@@ -155,7 +155,8 @@ void stage_wind_up(unsigned thread, bool to_overflow)
         verify(hands[thread].count > 0, "hand %u has too few objects", thread);
         world_mark();
         act_give(thread, 1);
-        hsl_stats_lcore(stage, hsl_lcore_id(hands[thread].lcore), &stats);
+        verify(hsl_stats_lcore(stage, hsl_lcore_id(hands[thread].lcore), &stats) == 0,
+               "hand %u has no statistics", thread);
     } while ((to_overflow ? stats.events.ring_overflows : stats.events.remote_frees) == 0);
     world_rewind();
 }

@@ -18,7 +18,7 @@ static void set_up(void)
 
 static int tear_down(void **state)
 {
-    hsl_uring_unregister(table);
+    assert_int_equal(hsl_uring_unregister(table), 0);
     table = NULL;
     return ring_close(state);
 }

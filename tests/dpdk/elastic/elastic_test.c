@@ -193,6 +193,16 @@ TEST(refusals_name_their_cause)
     assert_refused(CONFIG(.name = "bad", .count = MOST, .max_count = MOST), ENOMEM,
                    "grow the heap");
 
+    /* A newer program's configuration, with one more field. */
+    struct {
+        struct hsl_dpdk_elastic_config config;
+        size_t unknown;
+    } newer = {{.name = "bad", .max_count = 10}, 1};
+
+    assert_fails_with(hsl_dpdk_elastic_mempool_create_sized(dpdk, &newer.config, sizeof(newer), 64,
+                                                            0, 0, 0, NULL),
+                      E2BIG);
+
     /* By name alone the driver has no heap. */
     assert_null(rte_pktmbuf_pool_create_by_ops("bad", 10, 0, 0, 2176, 0, "hugeslab_elastic"));
 

@@ -159,9 +159,11 @@ HSL_PRIVATE bool retire_alike(void *object, bool tagged, const struct likeness *
 {
     *slot = object;
     if (tagged) {
+        if (HSL_UNLIKELY(!((uintptr_t)object & TAGGED_ALIGN)))
+            return false;
         hsl_tag *found = (hsl_tag *)object - 1; /* hsl_tag_of() costs gcc an instruction here */
 
-        if (HSL_UNLIKELY(!((uintptr_t)object & TAGGED_ALIGN)) || HSL_UNLIKELY(*found != like->tag))
+        if (HSL_UNLIKELY(*found != like->tag))
             return false;
         *found = 0;
         return true;

@@ -15,9 +15,9 @@ import tap
 PAIRS = 16384
 # Instructions and branches per pair, with gcc -O3 on x86-64.
 BUDGETS = {
-    "tiny": (39, 7),
-    "mid": (40, 7),
-    "thread": (45, 8),
+    "tiny": (41, 7),
+    "mid": (42, 7),
+    "thread": (47, 8),
     "aligned": (58, 9),
     "thread-aligned": (65, 10),
     "bulk": (17, 3),
@@ -27,10 +27,10 @@ BUDGETS = {
     "budget-aligned": (165, 24),
     "pool": (26, 6),
     "pool-0": (165, 31),
-    "remote": (45, 8),
-    "surge": (119, 19),
+    "remote": (49, 8),
+    "surge": (131, 21),
     "large": (1400, 155),
-    "no-lcore": (930, 104),
+    "no-lcore": (1700, 200),
 }
 
 

@@ -47,7 +47,7 @@ bool model_budget_refused(const struct hsl_budget *budget, size_t size, size_t a
     struct model_budget *self = model_of(budget);
     uint64_t before = self->refusals;
     struct request request = {.size = size, .align = align, .budget = budget_of(budget)};
-    size_t asked = min_size(hsl_object_granules(model.heap, request), GIB) * GRANULE * count;
+    size_t asked = min_size(hsl_object_granules(model.heap, &request), GIB) * GRANULE * count;
 
     self->refusals = (uint64_t)PEEK(budget_of(budget)->refusals);
     verify(self->refusals == before || hsl_budget_used(budget) + asked >= self->limit / 10 * 9,

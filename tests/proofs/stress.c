@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "debug/sample.h"
 #include "traffic.h"
 
 #define ROUNDS 16
@@ -132,9 +133,17 @@ int main(int argc, char **argv)
     uint64_t operations = argument(argv[3]), seed = argc == 5 ? argument(argv[4]) : 1, done = 0;
     size_t bytes = traffic.may_fail ? 4 * MIB + threads * MIB / 4 : 192 * MIB + threads * 16 * MIB;
     size_t share = divide_up(operations, ROUNDS * threads), overheads[ROUNDS];
+    struct hsl_heap *heap = rig_heap(map_on_gib(bytes), bytes, seed % 2 == 0);
 
-    traffic.heap = rig_heap(map_on_gib(bytes), bytes, seed % 2 == 0);
+    traffic.heap = heap;
     rig_grow(traffic.heap, 1, map_on_gib(bytes), bytes);
+    /* The profiler goes by the clock, so not where a run has to repeat. */
+    if (seed % 2 == 0 && !traffic.in_turn) {
+        struct profile *profile = hsl_profile_format(rig_map(MIB), MIB);
+
+        verify(hsl_sampler_install(heap->shared, profile), "the heap has a profile");
+        hsl_sampler_start(heap->shared, 4 * KIB);
+    }
     traffic.budget = rig_budget(traffic.heap, BUDGET_LIMIT);
     traffic.pools[0] = open_pool(0);
     traffic.pools[1] = open_pool(16);

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <hugeslab/budget.h>
 #include <hugeslab/pool.h>
 
 #include "fixture.h"
@@ -121,9 +122,53 @@ TEST(pools_and_mempools_are_shown)
     rte_mempool_free(outside);
 }
 
+TEST(an_lcore_shows_its_dpdk_id_and_its_counts)
+{
+    struct hsl_lcore *lcore = hsl_dpdk_lcore(dpdk);
+
+    hsl_free(lcore, hsl_alloc(lcore, 100));
+
+    const json_t *answer = ask("/hugeslab/lcore,%u", hsl_lcore_id(lcore));
+
+    assert_int_equal(field(answer, "dpdk_id"), rte_lcore_id());
+    assert_int_equal(field(answer, "allocations"), 1);
+    assert_int_equal(field(answer, "frees"), 1);
+}
+
+TEST(more_budgets_than_one_reply_holds_are_listed)
+{
+    require(hsl_budget_create(hsl_dpdk_heap(dpdk), "caf\xc3\xa9 100%", MIB, NULL) != NULL);
+    for (int i = 1; i < 600; i++)
+        require(hsl_budget_create(hsl_dpdk_heap(dpdk), NULL, MIB, NULL) != NULL);
+    assert_int_equal(json_array_size(ask("/hugeslab/budgets")), 512);
+    assert_int_equal(json_array_size(ask("/hugeslab/budgets,test,512")), 88);
+
+    const json_t *answer = ask("/hugeslab/budget,0");
+
+    assert_string_equal(json_string_value(json_object_get(answer, "name")), "caf%C3%A9 100%25");
+    assert_int_equal(field(answer, "limit"), MIB);
+}
+
+TEST(a_document_comes_in_pieces_that_add_up)
+{
+    assert_non_null(json_object_get(ask("/hugeslab/profile"), "error"));
+    assert_non_null(json_object_get(ask("/hugeslab/profiler,often"), "error"));
+    assert_int_equal(field(ask("/hugeslab/profiler,test,4K"), "interval"), 4 * KIB);
+    for (int i = 0; i < 300; i++)
+        require(hsl_budget_create(hsl_dpdk_heap(dpdk), NULL, SIZE_MAX, NULL) != NULL);
+
+    json_int_t left = field(ask("/hugeslab/dump"), "bytes");
+
+    assert_true(left > (json_int_t)(16 * KIB));
+    for (const char *piece; *(piece = json_string_value(ask("/hugeslab/read"))) != '\0';)
+        for (; *piece != '\0'; piece += *piece == '%' ? 3 : 1)
+            left--;
+    assert_int_equal(left, 0);
+}
+
 TEST(a_key_that_names_nothing_gives_null)
 {
-    const char *const commands[] = {"heap", "node", "class", "lcore", "pool"};
+    const char *const commands[] = {"heap", "node", "class", "lcore", "pool", "budget"};
     const char *const keys[] = {"other", "other,0", "-1", "4096", "99999999999", "test,", "0x0"};
 
     for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -138,6 +183,9 @@ int test_telemetry(void)
         cmocka_unit_test(without_a_heap_there_is_nothing_to_show),
         HEAP_TEST(heaps_nodes_classes_and_lcores_show_an_object),
         HEAP_TEST(pools_and_mempools_are_shown),
+        HEAP_TEST(an_lcore_shows_its_dpdk_id_and_its_counts),
+        HEAP_TEST(more_budgets_than_one_reply_holds_are_listed),
+        HEAP_TEST(a_document_comes_in_pieces_that_add_up),
         HEAP_TEST(a_key_that_names_nothing_gives_null),
     };
 

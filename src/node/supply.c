@@ -230,14 +230,28 @@ static size_t first_offset_for(struct run span, unsigned size_class)
     return TAGGED_ALIGN + (span.slab * 0x9e3779b1u >> 16) % (slack / CACHE_LINE + 1) * CACHE_LINE;
 }
 
-/* The span is shorter than usual if it has to be, or if the node is small. */
+/* A span takes at most 1/32 of a small node. Of the lengths that remain, this is the densest. */
+static size_t densest_length(const struct node *node, unsigned size_class, size_t fewest)
+{
+    size_t usual = hsl_classes[size_class].slabs, stride = hsl_classes[size_class].stride;
+    size_t most = clamp_size((size_t)PEEK(node->arena.slabs) / 32, fewest, usual), best = most;
+
+    if (most == usual)
+        return usual;
+    for (size_t slabs = most - 1; slabs >= fewest; slabs--) {
+        if (slabs * SLAB_BYTES / stride * best > best * SLAB_BYTES / stride * slabs)
+            best = slabs;
+    }
+    return best;
+}
+
+/* The span is shorter than usual if it has to be. */
 static size_t take_new(struct node *node, struct account *account, unsigned size_class,
                        void **objects, size_t wanted)
 {
     size_t stride = hsl_classes[size_class].stride;
     size_t fewest = divide_up(stride + (class_is_tagged(size_class) ? TAG_SKEW : 0), SLAB_BYTES);
-    size_t most =
-        clamp_size((size_t)PEEK(node->arena.slabs) / 32, fewest, hsl_classes[size_class].slabs);
+    size_t most = densest_length(node, size_class, fewest);
     bool begun = begin_reshaping(node);
     struct run span = hsl_supply_claim_span(node, account, size_class, fewest, most);
     size_t count = 0;

@@ -59,6 +59,14 @@ TEST(each_power_of_two_fills_80_percent)
         assert_holds(80, size, size, 16);
 }
 
+/* Its spans are shorter than usual, and a shorter span must not be mostly tail. */
+TEST(big_sizes_fill_60_percent_of_a_small_heap)
+{
+    open_plain(8 * MIB);
+    for (size_t size = 34000; size <= 256 * KIB; size += size / 16)
+        assert_holds(60, size, size, 16);
+}
+
 TEST(aligned_frames_fill_95_percent)
 {
     open_plain(256 * MIB);
@@ -69,9 +77,12 @@ TEST(aligned_frames_fill_95_percent)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        HEAP_TEST(tiny_objects_fill_90_percent),   HEAP_TEST(middling_objects_fill_80_percent),
-        HEAP_TEST(large_objects_fill_80_percent),  HEAP_TEST(each_power_of_two_fills_80_percent),
+        HEAP_TEST(tiny_objects_fill_90_percent),
+        HEAP_TEST(middling_objects_fill_80_percent),
+        HEAP_TEST(large_objects_fill_80_percent),
+        HEAP_TEST(each_power_of_two_fills_80_percent),
         HEAP_TEST(aligned_frames_fill_95_percent),
+        HEAP_TEST(big_sizes_fill_60_percent_of_a_small_heap),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -60,12 +60,13 @@ static void flush_cache(void *mempool)
     rte_mempool_cache_flush(NULL, mempool);
 }
 
-int hsl_dpdk_elastic_adopt(struct hsl_dpdk *dpdk, struct elastic *elastic)
+void hsl_dpdk_elastic_adopt(struct hsl_dpdk *dpdk, struct elastic *elastic)
 {
     const struct pool_callbacks callbacks = {
         .construct = construct, .context = elastic, .flush = flush_cache};
 
-    return HSL_FOR_LAYOUT(hsl_pool_adopt)(dpdk->heap, elastic->pool, &callbacks);
+    /* It fails only if this process has them already. */
+    HSL_FOR_LAYOUT(hsl_pool_adopt)(dpdk->heap, elastic->pool, &callbacks);
 }
 
 /* The application's callbacks stay until the heap's end, as no process learns of a mempool's. */

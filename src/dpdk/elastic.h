@@ -50,6 +50,6 @@ struct elastic *hsl_dpdk_elastic_of(const struct rte_mempool *mempool);
 struct hsl_dpdk *hsl_dpdk_elastic_heap(const struct elastic *elastic);
 
 /* Lets this process grow and shrink a mempool that needs nothing from the application. */
-int hsl_dpdk_elastic_adopt(struct hsl_dpdk *dpdk, struct elastic *elastic);
+void hsl_dpdk_elastic_adopt(struct hsl_dpdk *dpdk, struct elastic *elastic);
 
 #endif

@@ -63,23 +63,17 @@ static struct hsl_lcore *shelving_lcore(struct hsl_dpdk *dpdk, struct elastic *e
     return lcore;
 }
 
-static int get_once(struct hsl_dpdk *dpdk, struct elastic *elastic, void **objects, unsigned count)
-{
-    struct hsl_lcore *lcore = shelving_lcore(dpdk, elastic);
-
-    return lcore != NULL ? hsl_pool_get_bulk(lcore, elastic->pool, objects, count)
-                         : hsl_heap_pool_get(dpdk->heap, elastic->pool, objects, count);
-}
-
 __attribute__((noinline)) static int get(struct elastic *elastic, void **objects, unsigned count)
 {
     struct hsl_dpdk *dpdk = heap_of(elastic);
-    int result = get_once(dpdk, elastic, objects, count);
+    struct hsl_lcore *lcore = shelving_lcore(dpdk, elastic);
 
     /* This may be the first time that the pool must grow in this process. */
-    if (result != 0 && !elastic->has_init && !elastic->has_fini &&
-        hsl_dpdk_elastic_adopt(dpdk, elastic) == 0)
-        result = get_once(dpdk, elastic, objects, count);
+    if (!elastic->has_init && !elastic->has_fini)
+        hsl_dpdk_elastic_adopt(dpdk, elastic);
+    int result = lcore != NULL ? hsl_pool_get_bulk(lcore, elastic->pool, objects, count)
+                               : hsl_heap_pool_get(dpdk->heap, elastic->pool, objects, count);
+
     return result == 0 ? 0 : -ENOBUFS;
 }
 

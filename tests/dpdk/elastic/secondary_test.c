@@ -2,6 +2,8 @@
 /* A secondary process, which is this program again, uses the primary's elastic mempools. */
 #include <unistd.h>
 
+#include <hugeslab/pool.h>
+
 #include "dpdk/fixture.h"
 #include "support/host.h"
 
@@ -31,8 +33,11 @@ static int secondary_main(void)
 {
     struct hsl_dpdk *joined = hsl_dpdk_join(&(struct hsl_dpdk_config){.name = "test"}, NULL);
     struct rte_mempool *own_init = rte_mempool_lookup("own_init");
+    struct hsl_pool_stats plain;
 
     RTE_VERIFY(joined != NULL && gives(rte_mempool_lookup("plain"), MOST));
+    hsl_pool_read_stats(hsl_pool_find(hsl_dpdk_heap(joined), "plain"), &plain);
+    RTE_VERIFY(plain.failed_gets == 0);
     RTE_VERIFY(gives(own_init, GUARANTEED) && !gives(own_init, GUARANTEED + 1));
     RTE_VERIFY(hsl_dpdk_elastic_set_callbacks(joined, own_init, NULL, NULL, NULL, NULL) == -EINVAL);
     RTE_VERIFY(hsl_dpdk_elastic_set_callbacks(joined, own_init, count_made, NULL, &made, NULL) ==

@@ -180,7 +180,9 @@ static uint64_t weigh(const struct hsl_heap *heap, struct sampler *sampler, size
                       uint32_t period)
 {
     const struct profile *profile = profile_of(heap->shared);
-    uint64_t interval = period != 0 ? PEEK(profile->interval) : 0, bytes = size * period;
+    /* A child of the drop-in's fork has no tables, and may be in a turn that was picked. */
+    uint64_t interval = period != 0 && profile != NULL ? PEEK(profile->interval) : 0;
+    uint64_t bytes = size * period;
 
     /* In two draws, so that most allocations need no look at the clock. */
     if (interval == 0 || draw(sampler, interval) >= bytes)

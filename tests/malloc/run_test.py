@@ -65,6 +65,12 @@ class PassingThrough(unittest.TestCase):
         self.assertEqual((done.returncode, done.report["exit_status"]), (-signal.SIGKILL, 137))
         self.assertGreaterEqual(done.report["peak_bytes"], MIB)
 
+    def test_a_forked_child_of_a_profiled_command_allocates_and_frees(self):
+        with tempfile.TemporaryDirectory() as folder:
+            done = run(SUBJECT, "hold", 100, 100, "fork", "drop", "hold", 1000, 100,
+                       options=["--profile", Path(folder, "heap.prof")])
+        self.assertEqual(done.returncode, 0, done.stderr)
+
     def test_signals_reach_the_command(self):
         for name in "TERM", "INT", "HUP", "USR1":
             process = self.start(f"trap 'exit 9' {name}; echo ready; {IDLE}")

@@ -7,12 +7,14 @@
  *   drop              free the last of those
  *   zeros SIZE        calloc, and touch nothing
  *   resident          print the resident set, in bytes
+ *   fork              a child takes the remaining steps, and this fails if that does
  *   raise SIGNAL, quit STATUS (by _exit)
  */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void *volatile kept[2];
@@ -31,6 +33,15 @@ static void print_resident_set(void)
         abort();
     printf("%ld\n", strtol(line + strcspn(line, " "), NULL, 10) * getpagesize());
     fclose(file);
+}
+
+static void go_on_in_a_child(void)
+{
+    pid_t child = fork();
+    int status;
+
+    if (child != 0)
+        _exit(child < 0 || waitpid(child, &status, 0) != child || status != 0);
 }
 
 int main(int argc, char **argv)
@@ -54,6 +65,8 @@ int main(int argc, char **argv)
                 abort();
         } else if (strcmp(*step, "resident") == 0) {
             print_resident_set();
+        } else if (strcmp(*step, "fork") == 0) {
+            go_on_in_a_child();
         } else if (strcmp(*step, "raise") == 0) {
             raise((int)number(&step));
         } else {

@@ -155,7 +155,9 @@ int hsl_dpdk_zones_add(struct hsl_dpdk *dpdk, int node, size_t bytes,
         struct zone *zone = list;
 
         list = zone->older;
-        zone->older = atomic_exchange(&directory->newest_zone, zone);
+        /* Linked before it is listed, so that a kill here cuts no older zone off. */
+        while (!atomic_compare_exchange_weak(&directory->newest_zone, &zone->older, zone))
+            continue;
         directory->nodes |= (uint64_t)1
                             << hsl_heap_region_of(dpdk->heap, zone->memzone->addr)->node;
     }

@@ -246,6 +246,7 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
     ptrdiff_t next = lcore->queue_next;
 
     *(void **)((uintptr_t)(lcore->queue + HSL_QUEUE_SLOTS) + next * sizeof(object)) = object;
+    /* Orders nothing: other threads read it only for statistics, or once the cache is theirs. */
     __atomic_store_n(
         (uint32_t *)((uintptr_t)(lcore->queue_class + HSL_QUEUE_SLOTS) + next * sizeof(size_class)),
         size_class, __ATOMIC_RELAXED);

@@ -41,9 +41,4 @@ void hsl_hint_clear(const struct hints *hints, unsigned set, size_t index, hint_
 /* The lowest index of `set` that is at least `from`, or HINT_NONE. */
 size_t hsl_hint_next(const struct hints *hints, unsigned set, size_t from);
 
-static inline bool hint_any(const struct hints *hints, unsigned set)
-{
-    return (uint32_t)atomic_load(&hints->words[hints->top][set]) != 0;
-}
-
 #endif

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Shorthand for statistics and hints, whose values order nothing. Protocols spell their atomics
- * out, and are sequentially consistent unless they name an order.
+ * out, and are sequentially consistent unless they name an order. Where a protocol keeps data in
+ * such words, one of its own atomics orders them, and a comment there says so.
  */
 #ifndef HSL_BASE_ATOMIC_H
 #define HSL_BASE_ATOMIC_H

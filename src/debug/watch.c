@@ -4,6 +4,10 @@
 #include "base/tools.h"
 #include "debug/history.h"
 
+/*
+ * A record is atomic only so that one of two racing frees loses. Its relaxed accesses order
+ * nothing: whoever hands the object to another thread orders them.
+ */
 static hsl_word *record_of(const void *pointer, const struct object *object)
 {
     return (hsl_word *)align_down((uintptr_t)pointer + object->room - sizeof(uint64_t),

@@ -143,6 +143,7 @@ static size_t offered(const struct depot *depot, struct shelf *shelf, size_t wan
     return other;
 }
 
+/* Orders nothing. The swap that then takes the objects publishes it, before their next put. */
 static void count_gets(struct depot *depot, struct shelf *shelf, int64_t count)
 {
     if (shelf != NULL)

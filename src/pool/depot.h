@@ -85,7 +85,10 @@ HSL_PRIVATE bool shelf_get(struct shelf *shelf, void **objects, size_t count)
     return false;
 }
 
-/* Release: the caller is done with the depot, which may be freed once it reads as full. */
+/*
+ * Release: the count of the get that took these objects, and the caller's last use of the depot,
+ * which may be freed once it reads as full. Pairs with sum_puts().
+ */
 static inline void shelf_count_puts(struct shelf *shelf, size_t count)
 {
     atomic_store_explicit(&shelf->puts, PEEK(shelf->puts) + (int64_t)count, memory_order_release);

@@ -87,6 +87,10 @@ static inline size_t shelf_pop(struct shelf *shelf, void **end, size_t wanted)
 {
     uint32_t tail = PEEK(shelf->tail), from = tail - (uint32_t)wanted;
 
+    /*
+     * Release, here and below: a thief that reads this tail in place of the last push's must see
+     * that push's slots too. Pairs with shelf_steal().
+     */
     atomic_store_explicit(&shelf->tail, from, memory_order_release);
     /* A thief has either moved `oldest` by now, or will read the tail above. */
     uint64_t head = atomic_fetch_add(&shelf->head, (uint64_t)1 << 32);

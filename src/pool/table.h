@@ -36,7 +36,10 @@ static inline _Atomic uint64_t *table_word(const struct table *table, size_t ind
     return &table->segments[index / SEGMENT_WORDS][index % SEGMENT_WORDS];
 }
 
-/* Words that another thread may be reading or overwriting, and that it then discards. */
+/*
+ * Words that another thread may be reading or overwriting, and that it then discards. These order
+ * nothing: the ends of a shelf, or the heads of a pile, publish and validate them.
+ */
 static inline void words_store(_Atomic uint64_t *words, void *const *objects, size_t count)
 {
 #pragma GCC unroll 8

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/shm.h>
 #include <unistd.h>
@@ -42,10 +43,15 @@ static bool add_new_code(char *line, __attribute__((unused)) void *context)
     return true;
 }
 
+/* It reads a file, and malloc must not be a cancellation point. */
 static void publish_mappings(void)
 {
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     hsl_file_visit("/proc/self/maps", add_new_code, NULL);
     hsl_trace_record_bounds();
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 /* By the unwind tables, since distributions build without frame pointers. */

@@ -124,10 +124,10 @@ static bool limit_shelves(struct pool_user *user, struct pool *pool, void *total
 {
     size_t limit = min_size(MOST_WAITING / max_size(*(size_t *)total, 1), pool->depot.shelf_slots);
 
-    POKE(pool->spans.shelf_limit, limit);
+    atomic_store(&pool->spans.shelf_limit, limit);
     FOR_EACH_SHELF(shelf, &pool->depot)
     {
-        if (PEEK(shelf->limit) > limit) {
+        if (atomic_load(&shelf->limit) > limit) {
             POKE(shelf->limit, (uint32_t)limit);
             hsl_elastic_trim(user, pool, shelf, limit);
         }
@@ -150,6 +150,18 @@ static void note_shed(struct pool *pool, size_t objects)
         count_add(&pool->spans.shed, (int64_t)objects);
 }
 
+/* It looks again after a store, which could have undone that of limit_shelves(). */
+static size_t adopt_limit(const struct pool *pool, struct shelf *shelf)
+{
+    for (;;) {
+        size_t limit = pool_is_draining(pool) ? 0 : atomic_load(&pool->spans.shelf_limit);
+
+        if (atomic_load(&shelf->limit) == limit)
+            return limit;
+        atomic_store(&shelf->limit, (uint32_t)limit);
+    }
+}
+
 void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_cache *cache,
                        void *const *objects, size_t count)
 {
@@ -162,11 +174,9 @@ void hsl_elastic_store(struct pool_user *user, struct pool *pool, struct pool_ca
         atomic_fetch_add(&pool->spans.shelves, 1);
         hsl_elastic_share_shelves(user->heap, user->lcore);
     }
-    size_t limit = pool_is_draining(pool) ? 0 : PEEK(pool->spans.shelf_limit),
-           shelved = min_size(count, limit);
+    size_t limit = adopt_limit(pool, cache->shelf), shelved = min_size(count, limit);
     size_t shed = send_home(user, pool, objects, count - shelved);
 
-    POKE(cache->shelf->limit, (uint32_t)limit);
     /* Room for a batch at least, so that the next puts need not come here. */
     if (shelf_size(cache->shelf) > limit - shelved)
         shed += hsl_elastic_trim(user, pool, cache->shelf,

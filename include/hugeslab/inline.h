@@ -159,7 +159,7 @@ HSL_PRIVATE const struct hsl_slab *hsl_window_slab(const struct hsl_lcore *lcore
         return NULL;
     const struct hsl_slab *slab = &lcore->window_slabs[offset >> HSL_SLAB_SHIFT];
 
-    if (slab == NULL)
+    if (slab == NULL || object == NULL) /* no window holds address 0 */
         __builtin_unreachable();
     return slab;
 }

@@ -257,8 +257,8 @@ HSL_PRIVATE void hsl_queue_add(struct hsl_lcore *lcore, void *object, uint32_t s
 
 #pragma GCC diagnostic push
 #ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* the user need not have written the word  \
-                                                        */
+/* A free reads the object's first word, which its user need not have written. */
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
 /* hsl_free() into the cache alone. False, with nothing changed, if that takes the slow path. */
@@ -279,6 +279,7 @@ HSL_PRIVATE bool hsl_free_cached(struct hsl_lcore *lcore, void *object)
         uint64_t mark = lcore->free_mark ^ (uintptr_t)object;
 
         if (HSL_UNLIKELY(!hsl_slab_admits(slab, hsl_slab_offset(slab, object), &size_class)) ||
+            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): as for gcc */
             HSL_UNLIKELY(*(hsl_word *)object == mark))
             return false;
         *(hsl_word *)object = mark;

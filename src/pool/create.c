@@ -77,7 +77,7 @@ static size_t bookkeeping_slabs(const struct plan *plan)
     const size_t tables[] = {1, hsl_pile_words(plan->config.count),
                              plan->heap->shared->checked ? plan->spans.max_count : 0,
                              plan->spans.table_words};
-    struct carving carving = {.slabs = 1, .left = SLAB_BYTES - sizeof(struct pool)};
+    struct carving carving = {.slabs = 1, .left = SLAB_BYTES - HEAD_BYTES};
 
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         carving.slabs += tables[i] / SEGMENT_WORDS;

@@ -3,7 +3,7 @@
 
 #include "node/supply.h"
 
-_Static_assert(sizeof(struct pool) < SLAB_BYTES, "a pool outgrew its slab");
+_Static_assert(HEAD_BYTES < SLAB_BYTES, "a pool outgrew its slab");
 
 static void own(struct pool *pool, enum pool_part part, struct run run)
 {
@@ -23,7 +23,8 @@ struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node)
 
     if (run.region == NULL)
         return NULL;
-    struct pool *pool = memset(run_address(run), 0, sizeof(*pool));
+    size_t colour = (run.slab * 0x9e3779b1u >> 16) % HEAD_COLOURS;
+    struct pool *pool = memset(run_address(run) + colour * CACHE_LINE, 0, sizeof(*pool));
 
     pool->shared = shared;
     pool->node = node;

@@ -17,6 +17,10 @@ void *hsl_pool_carve_head(struct pool *pool, size_t bytes);
 /* A carver for tables, whose context is the pool. */
 void *hsl_pool_carve_body(void *context, size_t bytes);
 
+/* Heads begin on varied lines, or the hot lines of all pools would share their cache sets. */
+#define HEAD_COLOURS 61
+#define HEAD_BYTES (HEAD_COLOURS * CACHE_LINE + sizeof(struct pool)) /* at most */
+
 /* Foresees what hsl_pool_carve_body() will take. */
 struct carving {
     size_t slabs;

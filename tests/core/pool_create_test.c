@@ -141,6 +141,20 @@ TEST(a_fragmented_heap_holds_any_pool_but_a_dense_one)
     assert_heap_empty();
 }
 
+/* With all in one set, a mix of five pools ran at half speed. */
+TEST(pools_begin_in_varied_cache_sets)
+{
+    uint64_t sets = 0;
+
+    fixture_open(64 * MIB);
+    for (int i = 0; i < 16; i++) {
+        struct hsl_pool *pool = create_checked(CONFIG(.count = 100, .object_size = 64));
+
+        sets |= (uint64_t)1 << (uintptr_t)pool / 64 % 64;
+    }
+    assert_in_range(__builtin_popcountll(sets), 8, 16);
+}
+
 TEST(a_pool_can_span_regions)
 {
     fixture_open_fake(1, 4 * MIB, false);
@@ -307,6 +321,7 @@ int main(void)
         HEAP_TEST(stride_and_alignment_are_exact),
         HEAP_TEST(a_dense_pool_crosses_hugepages_and_a_dma_pool_does_not),
         HEAP_TEST(a_fragmented_heap_holds_any_pool_but_a_dense_one),
+        HEAP_TEST(pools_begin_in_varied_cache_sets),
         HEAP_TEST(a_pool_can_span_regions),
         HEAP_TEST(no_other_address_is_an_object),
         HEAP_TEST(destroy_returns_all_the_memory),

@@ -49,7 +49,6 @@ static struct heap_setup *new_setup(const struct hsl_config *config, struct hsl_
         return NULL;
     }
     memset(setup, 0, offsetof(struct heap_setup, owned));
-    pthread_mutex_init(&setup->growing, NULL);
     setup->process = hsl_os_pid();
     setup->heap.pid = config->pid != 0 ? config->pid : setup->process;
     setup->heap.on_misuse = config->on_misuse;
@@ -64,7 +63,6 @@ static void free_setup(struct heap_setup *setup)
 {
     for (size_t i = 0; i < setup->owned_count; i++)
         hsl_os_unmap(&setup->owned[i]);
-    pthread_mutex_destroy(&setup->growing);
     free(setup);
 }
 

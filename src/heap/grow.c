@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Giving regions to a heap, new or live. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "heap/roster.h"
 #include "heap/setup.h"
@@ -9,6 +10,8 @@
 #include "os/reserve.h"
 #include "os/supplied.h"
 #include "os/topology.h"
+
+#define TURN_SECONDS 60
 
 int hsl_setup_check_size(const char *what, size_t bytes, struct hsl_error *error)
 {
@@ -106,6 +109,28 @@ static int begin_growth(struct hsl_heap *heap, struct roster_entry **pin, struct
         process);
 }
 
+/*
+ * Threads and processes add regions in turn, or one could clear the range that another has just
+ * added. The turn of a process that has died passes on.
+ */
+static int take_turn(struct shared_heap *shared, struct hsl_error *error)
+{
+    int grower = 0;
+
+    for (int waited = 0; !atomic_compare_exchange_strong(&shared->grower, &grower, hsl_os_pid());) {
+        if (grower == 0 || !hsl_os_process_exists(grower))
+            continue;
+        if (++waited > TURN_SECONDS * 1000)
+            return hsl_error_set(error, EBUSY,
+                                 "process %d has been adding memory to this heap for %d s; if it "
+                                 "is stopped, continue it, and if it has died, reap it",
+                                 grower, TURN_SECONDS);
+        usleep(1000);
+        grower = 0;
+    }
+    return 0;
+}
+
 int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *memory,
                         struct hsl_error *error)
 {
@@ -115,10 +140,10 @@ int hsl_heap_add_memory(struct hsl_heap *heap, const struct hsl_memory *memory,
 
     if (result != 0)
         return result;
-    /* Of two threads that add one range, the second must not clear what the first has added. */
-    pthread_mutex_lock(&setup->growing);
-    result = hsl_setup_take_memory(setup, memory, false, error);
-    pthread_mutex_unlock(&setup->growing);
+    if ((result = take_turn(heap->shared, error)) == 0) {
+        result = hsl_setup_take_memory(setup, memory, false, error);
+        atomic_store(&heap->shared->grower, 0);
+    }
     hsl_roster_unpin(pin);
     return result;
 }
@@ -144,9 +169,12 @@ static int grow(struct heap_setup *setup, int node, size_t bytes, struct hsl_err
         result = hsl_topology_reserve(&topology, &region, bytes, setup->pages, node, error);
     if (result != 0)
         return result;
-    pthread_mutex_lock(&setup->growing);
+    if ((result = take_turn(setup->heap.shared, error)) != 0) {
+        hsl_os_unmap(&region);
+        return result;
+    }
     result = hsl_setup_take_region(setup, &region, false, error);
-    pthread_mutex_unlock(&setup->growing);
+    atomic_store(&setup->heap.shared->grower, 0);
     return result;
 }
 

@@ -3,7 +3,6 @@
 #ifndef HSL_HEAP_SETUP_H
 #define HSL_HEAP_SETUP_H
 
-#include <pthread.h>
 #include <stdalign.h>
 
 #include "heap/format.h"
@@ -13,8 +12,7 @@
 struct heap_setup {
     struct hsl_heap heap;
     /* On other cache lines than `heap`, which the data path reads. */
-    alignas(CACHE_LINE) pthread_mutex_t growing;
-    int process; /* any other is a forked child */
+    alignas(CACHE_LINE) int process; /* any other is a forked child */
     bool creator;
     /* The first region is shared memory, so others may join, and so must be all regions. */
     bool joinable;

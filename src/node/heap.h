@@ -90,6 +90,7 @@ struct shared_heap {
     _Atomic int64_t handles;        /* of all nodes */
     _Atomic int64_t fail_countdown; /* for calls without an lcore */
     _Atomic int64_t deaths;         /* threads that may have been killed inside a call */
+    _Atomic int grower;             /* the process that is adding a region, or 0 */
     _Atomic(struct profile *) profile;
     _Atomic(struct node *) nodes[HSL_MAX_NODES];
     struct region_table regions;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -11,6 +12,11 @@
 int hsl_os_pid(void)
 {
     return getpid();
+}
+
+bool hsl_os_process_exists(int pid)
+{
+    return kill(pid, 0) == 0 || errno != ESRCH;
 }
 
 int hsl_os_random(uint64_t *value, struct hsl_error *error)

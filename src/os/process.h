@@ -21,6 +21,9 @@ static inline bool loaded_file_holds(const struct dl_phdr_info *object, uintptr_
 
 int hsl_os_pid(void);
 
+/* A process exists until it has been reaped. */
+bool hsl_os_process_exists(int pid);
+
 /* Returns 0 or -errno. */
 int hsl_os_random(uint64_t *value, struct hsl_error *error);
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A second process: one that was forked, and one that joins. */
 #include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "heaps.h"
@@ -184,6 +186,69 @@ TEST(a_joiner_needs_every_range_and_faults_on_none)
     munmap(block, 2 * BYTES);
 }
 
+/* While this is a pipe, the next madvise() says so there and takes its time. */
+static int dawdling = -1;
+
+__attribute__((visibility("default"))) int madvise(void *address, size_t bytes, int advice)
+{
+    if (dawdling >= 0) {
+        require(write(dawdling, "", 1) == 1);
+        dawdling = -1;
+        usleep(500000);
+    }
+    return (int)syscall(SYS_madvise, address, bytes, advice);
+}
+
+static int add_second_range(struct hsl_heap *heap, char *block)
+{
+    return hsl_heap_add_memory(heap, &(struct hsl_memory){block + BYTES, BYTES, NULL}, NULL);
+}
+
+static void add_slowly(void *context)
+{
+    struct family *family = context;
+    struct hsl_heap *heap = join(family->address);
+
+    dawdling = family->pipe[1];
+    assert_int_equal(add_second_range(heap, family->address), 0);
+}
+
+/* The child has found the range unused, and has yet to clear it. */
+static void add_beside_a_child(bool kill_it)
+{
+    struct family family = {.address = map(2 * BYTES, MAP_SHARED)};
+    char byte;
+
+    family.heap = create(SUPPLIED(family.address, BYTES));
+    assert_int_equal(pipe(family.pipe), 0);
+
+    pid_t child = child_start(add_slowly, &family);
+
+    close(family.pipe[1]);
+    assert_int_equal(read(family.pipe[0], &byte, 1), 1);
+    close(family.pipe[0]);
+    if (kill_it) {
+        kill(child, SIGKILL);
+        assert_int_equal(child_wait(child), 128 + SIGKILL);
+    }
+    assert_int_equal(add_second_range(family.heap, family.address), kill_it ? 0 : -EEXIST);
+    if (!kill_it)
+        assert_int_equal(child_wait(child), 0);
+    assert_true(capacity(attach(family.heap, HSL_CPU_CURRENT)) > BYTES);
+    hsl_heap_destroy(family.heap);
+    munmap(family.address, 2 * BYTES);
+}
+
+TEST(of_two_processes_that_add_one_range_the_second_is_refused)
+{
+    add_beside_a_child(false);
+}
+
+TEST(a_process_killed_while_it_adds_memory_holds_up_no_other)
+{
+    add_beside_a_child(true);
+}
+
 TEST(a_shared_heap_takes_no_private_memory)
 {
     char *block = map(BYTES, MAP_SHARED), *private = map(BYTES, MAP_PRIVATE);
@@ -224,6 +289,8 @@ int main(void)
         cmocka_unit_test(destroy_in_a_child_leaves_the_parent_whole),
         cmocka_unit_test(another_process_joins_frees_and_leaves),
         cmocka_unit_test(a_joiner_needs_every_range_and_faults_on_none),
+        cmocka_unit_test(of_two_processes_that_add_one_range_the_second_is_refused),
+        cmocka_unit_test(a_process_killed_while_it_adds_memory_holds_up_no_other),
         cmocka_unit_test(a_shared_heap_takes_no_private_memory),
         cmocka_unit_test(only_a_live_shared_heap_can_be_joined),
     };

@@ -225,6 +225,8 @@ static void forwarder_send(struct traffic *traffic, unsigned size)
 {
     size_t count = min_size(min_size(traffic->length, BURST), traffic->room - traffic->oldest);
 
+    if (count == 0) /* DPDK 24.11's memif reads the first packet even of an empty burst */
+        return;
     count = rte_eth_tx_burst(traffic->ports[FORWARDER], size, traffic->waiting + traffic->oldest,
                              (uint16_t)count);
     traffic->oldest = (traffic->oldest + count) % traffic->room;

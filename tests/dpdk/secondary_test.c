@@ -133,9 +133,11 @@ const struct rte_memzone *rte_memzone_lookup(const char *name)
     const struct rte_memzone *(*real)(const char *) = dlsym(RTLD_NEXT, "rte_memzone_lookup");
     const struct rte_memzone *found = real(name);
 
-    if (lookups_pause)
+    if (lookups_pause) {
+        lookups_pause = false; /* EAL's clean-up may look up zones too */
         for (board->ready = 2; board->ready != 0;)
             usleep(1000);
+    }
     return found;
 }
 

@@ -77,6 +77,12 @@ static inline char *run_address(struct run run)
     return slab_address(run.region, run.slab);
 }
 
+/* A number below `colours` that varies with the run's place, to spread lines over cache sets. */
+static inline size_t run_colour(struct run run, size_t colours)
+{
+    return (run.slab * 0x9e3779b1u >> 16) % colours;
+}
+
 static inline struct run run_at(const struct region_table *table, const void *address)
 {
     struct region *region = region_find(table, address);

@@ -227,7 +227,7 @@ static size_t first_offset_for(struct run span, unsigned size_class)
 
     if (!class_is_tagged(size_class))
         return 0;
-    return TAGGED_ALIGN + (span.slab * 0x9e3779b1u >> 16) % (slack / CACHE_LINE + 1) * CACHE_LINE;
+    return TAGGED_ALIGN + run_colour(span, slack / CACHE_LINE + 1) * CACHE_LINE;
 }
 
 /* A span takes at most 1/32 of a small node. Of the lengths that remain, this is the densest. */

@@ -23,7 +23,7 @@ struct pool *hsl_pool_begin(struct shared_heap *shared, struct node *node)
 
     if (run.region == NULL)
         return NULL;
-    size_t colour = (run.slab * 0x9e3779b1u >> 16) % HEAD_COLOURS;
+    size_t colour = run_colour(run, HEAD_COLOURS);
     struct pool *pool = memset(run_address(run) + colour * CACHE_LINE, 0, sizeof(*pool));
 
     pool->shared = shared;
